@@ -1,0 +1,74 @@
+// The guard around every entry point, and structs that begin with their size.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include "backend.hpp"
+#include "error.hpp"
+#include "gpuem.h"
+
+struct gpuem_data {
+  std::unique_ptr<gpuem::Rows> rows;
+};
+
+struct gpuem_model : gpuem::Model {};
+
+namespace gpuem::capi {
+
+struct Call : Context {
+  int index_base;
+};
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) fail(Failure::kNullPointer, name, " is a null pointer");
+  return *pointer;
+}
+
+/// Serves the init functions: writes as much of `defaults` as the caller's struct has room for.
+template <class Struct>
+void initialise(Struct* target, std::size_t size, Struct defaults) {
+  if (target == nullptr) return;
+  defaults.size = size;
+  std::memset(target, 0, size);
+  std::memcpy(target, &defaults, std::min(size, sizeof defaults));
+}
+
+/// Refuses a struct that its init function has not seen, or that comes from a newer header.
+template <class Struct>
+void check_size(const Struct& given, const char* type) {
+  if (given.size != sizeof given) {
+    fail(Failure::kInvalidArgument, "the size field of ", type, " is ", given.size, ", not ",
+         sizeof given, ": call ", type, "_init first, and use a libgpuem as new as gpuem.h");
+  }
+}
+
+/// The caller's options, or the defaults if there are none.
+template <class Struct>
+Struct options_or_defaults(const Struct* given, void (*init)(Struct*, std::size_t),
+                           const char* type) {
+  Struct options;
+  init(&options, sizeof options);
+  if (given == nullptr) return options;
+  check_size(*given, type);
+  return *given;
+}
+
+gpuem_status run_guarded(gpuem_call* call, const void* closure,
+                         void (*invoke)(const void*, Call&)) noexcept;
+
+/// Runs `body(Call&)`, and turns whatever it throws into a status and a message.
+template <class Body>
+gpuem_status guard(gpuem_call* call, const Body& body) noexcept {
+  return run_guarded(call, &body, [](const void* closure, Call& context) {
+    (*static_cast<const Body*>(closure))(context);
+  });
+}
+
+inline std::int32_t device_of(const Rows& rows) {
+  return rows.place() == kHost ? GPUEM_CPU : GPUEM_CUDA;
+}
+
+}  // namespace gpuem::capi

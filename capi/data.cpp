@@ -1,0 +1,87 @@
+// Entry points for gpuem_data.
+#include <cmath>
+
+#include "arrays.hpp"
+#include "call.hpp"
+#include "gpu.hpp"
+#include "prepare.hpp"
+
+using namespace gpuem;
+using namespace gpuem::capi;
+
+namespace {
+
+Table checked_table(const gpuem_array* values, const gpuem_data_options& options) {
+  const int64_t rows = with_rank(values, "the data", 2).shape[0];
+  const int64_t columns = values->shape[1];
+  check_rows(rows, "the data");
+  check_columns(columns, "the data");
+  if (std::isinf(options.missing_value)) {
+    fail(Failure::kInvalidArgument, "the missing value must be finite, or NaN");
+  }
+  return {checked(values, "the data", Use::kInput, {rows, columns}),
+          checked_if_given(options.observed, "the mask", Use::kInput, {rows, columns}),
+          checked_if_given(options.weights, "the row weights", Use::kInput, {rows}),
+          values->type == GPUEM_F32 ? static_cast<float>(options.missing_value)
+                                    : options.missing_value};
+}
+
+Type chosen_precision(const Table& table, const gpuem_data_options& options) {
+  if (options.precision == 0) return table.values.type == Type::kF32 ? Type::kF32 : Type::kF64;
+  if (options.precision != GPUEM_F64 && options.precision != GPUEM_F32) {
+    fail(Failure::kInvalidArgument, "precision must be 0, GPUEM_F64 or GPUEM_F32");
+  }
+  return static_cast<Type>(options.precision);
+}
+
+int chosen_place(const Table& table, const gpuem_data_options& options) {
+  if (options.device == GPUEM_CPU) return kHost;
+  if (options.device != GPUEM_AUTO && options.device != GPUEM_CUDA) {
+    fail(Failure::kInvalidArgument, "device must be GPUEM_AUTO, GPUEM_CPU or GPUEM_CUDA");
+  }
+  if (table.values.place != kHost) return table.values.place;
+  if (options.device == GPUEM_CUDA) return gpu::current();
+  return quicker_place(table, options.components, options.passes);
+}
+
+}  // namespace
+
+void gpuem_data_options_init(gpuem_data_options* options, size_t size) {
+  initialise(options, size, {.missing_value = NAN, .components = 3, .passes = 200});
+}
+
+gpuem_status gpuem_data_create(const gpuem_array* values, const gpuem_data_options* options,
+                               gpuem_data** data, gpuem_call* call) {
+  return guard(call, [&](Call& context) {
+    required(data, "the output for the data handle");
+    const auto chosen = options_or_defaults(options, gpuem_data_options_init, "gpuem_data_options");
+    const Table table = checked_table(values, chosen);
+    const Type precision = chosen_precision(table, chosen);
+    auto rows = prepare(table, chosen_place(table, chosen), precision, context);
+    if (!rows->summary().any_positive_weight) {
+      fail(Failure::kInvalidWeights, "every row weight is zero");
+    }
+    *data = new gpuem_data{std::move(rows)};
+  });
+}
+
+void gpuem_data_destroy(gpuem_data* data) { delete data; }
+
+void gpuem_data_info_init(gpuem_data_info* info, size_t size) { initialise(info, size, {}); }
+
+gpuem_status gpuem_data_describe(const gpuem_data* data, gpuem_data_info* info, gpuem_call* call) {
+  return guard(call, [&](Call& /*context*/) {
+    const Rows& rows = *required(data, "data").rows;
+    check_size(required(info, "info"), "gpuem_data_info");
+    const Summary& summary = rows.summary();
+    *info = {.size = info->size,
+             .rows = summary.rows,
+             .columns = summary.dimension(),
+             .usable_rows = summary.usable_rows,
+             .gaps = summary.gaps,
+             .weight = summary.weight,
+             .device = device_of(rows),
+             .gpu = rows.place(),
+             .precision = static_cast<int32_t>(rows.precision())};
+  });
+}

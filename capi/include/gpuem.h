@@ -1,0 +1,326 @@
+/* gpuem: exact EM for Gaussian mixtures on data with missing values, on a GPU or the CPU.
+ *
+ * Prepare a table once with gpuem_data_create, then fit it or score it as often as you like:
+ *
+ *     gpuem_call call;
+ *     gpuem_call_init(&call, sizeof call);
+ *     gpuem_array y = gpuem_matrix(values, GPUEM_F64, GPUEM_HOST, rows, columns);
+ *     gpuem_data* data = NULL;
+ *     gpuem_model* model = NULL;
+ *     if (gpuem_data_create(&y, NULL, &data, &call) != GPUEM_OK ||
+ *         gpuem_fit(data, 3, NULL, &model, NULL, &call) != GPUEM_OK)
+ *       fprintf(stderr, "%s\n", call.message);
+ *
+ * These hold for every function:
+ *  - N is the number of rows (observations), D of columns and K of components.
+ *  - A call that refuses its arguments leaves every output as it was.
+ *  - GPU work is queued on the call's stream, behind what is already there, and has finished when
+ *    the call returns. No pointer is kept after that.
+ *  - Any array may be on the host or on a GPU, wherever the work runs.
+ *  - Handles never change once made, so threads may share them.
+ *  - Nothing throws, exits, prints or changes the current CUDA device.
+ */
+#ifndef GPUEM_H
+#define GPUEM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** The version of this header: 10000 * major + 100 * minor + patch. */
+#define GPUEM_VERSION 10000
+
+/** Larger sizes are refused with GPUEM_LIMIT_EXCEEDED before anything is allocated. */
+#define GPUEM_MAX_ROWS (INT64_C(1) << 40)
+#define GPUEM_MAX_COLUMNS 4096
+#define GPUEM_MAX_COMPONENTS 32768
+
+/** The version of the loaded library, coded like GPUEM_VERSION. */
+int32_t gpuem_version(void);
+
+/** The number of GPUs that the library can use: 0 without a driver, or if built without CUDA. */
+int32_t gpuem_gpu_count(void);
+
+/* ---- Calls and their outcomes ---------------------------------------------------------------- */
+
+/** What a call returns: one of the constants below. */
+typedef int32_t gpuem_status;
+enum {
+  GPUEM_OK = 0,
+  GPUEM_NULL_POINTER = 1,          /**< A required pointer is null. */
+  GPUEM_INVALID_ARGUMENT = 2,      /**< An option, element type, label or stride is not legal. */
+  GPUEM_SHAPE_MISMATCH = 3,        /**< Ranks or shapes disagree. */
+  GPUEM_NOT_FINITE = 4,            /**< An infinite value in the data, or a mean not finite. */
+  GPUEM_NOT_POSITIVE_DEFINITE = 5, /**< A covariance is not symmetric positive definite. */
+  GPUEM_INVALID_WEIGHTS = 6,       /**< Bad row weights, mixing weights or responsibilities. */
+  GPUEM_NOT_ENOUGH_DATA = 7,       /**< No rows or columns, an empty column, or K above the rows. */
+  GPUEM_WRONG_MEMORY = 8,          /**< A pointer is not in the memory that its array names. */
+  GPUEM_LIMIT_EXCEEDED = 9,        /**< A size is past a GPUEM_MAX_ limit, or overflows. */
+  GPUEM_NO_GPU = 10,               /**< A GPU was asked for, and none can be used. */
+  GPUEM_OUT_OF_MEMORY = 11,        /**< Host or device memory ran out. */
+  GPUEM_CUDA_FAILURE = 12,         /**< CUDA failed, or one of its libraries did not load. */
+  GPUEM_INTERNAL_ERROR = 13        /**< A fault in this library. */
+};
+
+#define GPUEM_MESSAGE_SIZE 512
+
+/** How one call runs, and why it failed. The last argument of every function that returns a
+ * status. Null means the defaults, and no message. Use one for each call in progress. */
+typedef struct gpuem_call {
+  size_t size;        /**< Set by gpuem_call_init. */
+  void* stream;       /**< A cudaStream_t. Default: null, the default stream. */
+  int32_t threads;    /**< Most CPU threads. Default 0: all that the process may use. */
+  int32_t index_base; /**< The first index in labels and messages: 0 (default) or 1. */
+  char message[GPUEM_MESSAGE_SIZE]; /**< Out: the cause of a failure, or "" after success. */
+} gpuem_call;
+
+/** Sets the defaults. As for every init function, `size` is the caller's sizeof of the struct. */
+void gpuem_call_init(gpuem_call* call, size_t size);
+
+/* ---- Arrays ---------------------------------------------------------------------------------- */
+
+/** Element types. Inputs may have any. Outputs are GPUEM_F64 or GPUEM_F32, and labels GPUEM_I64 or
+ * GPUEM_I32. */
+enum { GPUEM_F64 = 1, GPUEM_F32 = 2, GPUEM_I64 = 3, GPUEM_I32 = 4, GPUEM_U8 = 5 };
+
+/** Where an array lives. Managed memory may be called either. */
+enum { GPUEM_HOST = 1, GPUEM_DEVICE = 2 };
+
+/** A view of the caller's memory. Element (i, j) is data[i * strides[0] + j * strides[1]]. */
+typedef struct gpuem_array {
+  void* data;         /**< The first element, aligned for its type. */
+  int32_t type;       /**< GPUEM_F64, GPUEM_F32, GPUEM_I64, GPUEM_I32 or GPUEM_U8. */
+  int32_t memory;     /**< GPUEM_HOST or GPUEM_DEVICE. */
+  int64_t rank;       /**< 1, 2 or 3: how many entries of shape and strides are read. */
+  int64_t shape[3];   /**< The length of each axis. */
+  int64_t strides[3]; /**< In elements. May be negative and, for inputs, zero. */
+} gpuem_array;
+
+/** Describes a contiguous vector. */
+gpuem_array gpuem_vector(const void* data, int32_t type, int32_t memory, int64_t length);
+
+/** Describes a contiguous row-major matrix. For column-major, then set strides to {1, rows}. */
+gpuem_array gpuem_matrix(const void* data, int32_t type, int32_t memory, int64_t rows,
+                         int64_t columns);
+
+/** Describes `count` contiguous row-major matrices, one after another. */
+gpuem_array gpuem_matrices(const void* data, int32_t type, int32_t memory, int64_t count,
+                           int64_t rows, int64_t columns);
+
+/* ---- Data ------------------------------------------------------------------------------------ */
+
+/** A checked copy of a table, with its rows grouped by the columns that they lack. */
+typedef struct gpuem_data gpuem_data;
+
+/** Back ends. With GPUEM_AUTO a device array runs on its GPU, and a host array on whichever should
+ * finish sooner, by a fixed rule on N, D, `components` and `passes`. */
+enum { GPUEM_AUTO = 0, GPUEM_CPU = 1, GPUEM_CUDA = 2 };
+
+typedef struct gpuem_data_options {
+  size_t size;                 /**< Set by gpuem_data_options_init. */
+  int32_t device;              /**< GPUEM_AUTO (default), GPUEM_CPU or GPUEM_CUDA. */
+  int32_t precision;           /**< GPUEM_F64, GPUEM_F32, or 0 (default): f32 for f32 data only.
+                                    Data too large or too small to square in f32 runs in f64. */
+  double missing_value;        /**< A finite value that marks a gap, as NaN always does. Default:
+                                    NaN, so that no other value does. */
+  const gpuem_array* observed; /**< N x D, zero where the table has a gap. Default: null. */
+  const gpuem_array* weights;  /**< N frequency weights, finite and not negative. Default: null. */
+  int64_t components;          /**< For GPUEM_AUTO: the K that you expect. Default 3. */
+  int64_t passes;              /**< For GPUEM_AUTO: 1 to score once. Default 200, as for a fit. */
+} gpuem_data_options;
+
+/** Sets the defaults. */
+void gpuem_data_options_init(gpuem_data_options* options, size_t size);
+
+/** Checks, copies and groups the N x D table `values`. `options` may be null. A host array that
+ * runs on a GPU uses the current CUDA device. Free `*data` with gpuem_data_destroy. */
+gpuem_status gpuem_data_create(const gpuem_array* values, const gpuem_data_options* options,
+                               gpuem_data** data, gpuem_call* call);
+
+/** Frees the data. Null is allowed. */
+void gpuem_data_destroy(gpuem_data* data);
+
+typedef struct gpuem_data_info {
+  size_t size;         /**< Set by gpuem_data_info_init. */
+  int64_t rows;        /**< N. */
+  int64_t columns;     /**< D. */
+  int64_t usable_rows; /**< Rows with an observed value and a positive weight: those in a fit. */
+  int64_t gaps;        /**< Missing cells. */
+  double weight;       /**< The total weight of the usable rows: the sample size, as in BIC. */
+  int32_t device;      /**< The back end that holds the data: GPUEM_CPU or GPUEM_CUDA. */
+  int32_t gpu;         /**< The CUDA device number, or -1 on the CPU. */
+  int32_t precision;   /**< GPUEM_F64 or GPUEM_F32. Models and totals are always f64. */
+} gpuem_data_info;
+
+/** Readies `info` for gpuem_data_describe. */
+void gpuem_data_info_init(gpuem_data_info* info, size_t size);
+
+/** Fills `info`. */
+gpuem_status gpuem_data_describe(const gpuem_data* data, gpuem_data_info* info, gpuem_call* call);
+
+/* ---- Models ---------------------------------------------------------------------------------- */
+
+/** A valid mixture, with any flags that the step or fit that made it raised. */
+typedef struct gpuem_model gpuem_model;
+
+/** Checks and copies a mixture: K `weights` that sum to 1 (zero is allowed), K x D `means` and
+ * K x D x D `covariances`. Free `*model` with gpuem_model_destroy. */
+gpuem_status gpuem_model_create(const gpuem_array* weights, const gpuem_array* means,
+                                const gpuem_array* covariances, gpuem_model** model,
+                                gpuem_call* call);
+
+/** Frees the model. Null is allowed. */
+void gpuem_model_destroy(gpuem_model* model);
+
+typedef struct gpuem_model_info {
+  size_t size;        /**< Set by gpuem_model_info_init. */
+  int64_t components; /**< K. */
+  int64_t columns;    /**< D. */
+  int64_t parameters; /**< The number of free parameters, as in AIC and BIC. */
+  int64_t flags;      /**< How many flags gpuem_model_flag can report. */
+} gpuem_model_info;
+
+/** Readies `info` for gpuem_model_describe. */
+void gpuem_model_info_init(gpuem_model_info* info, size_t size);
+
+/** Fills `info`. */
+gpuem_status gpuem_model_describe(const gpuem_model* model, gpuem_model_info* info,
+                                  gpuem_call* call);
+
+/** Copies the parameters into arrays shaped as for gpuem_model_create. Each may be null. */
+gpuem_status gpuem_model_get(const gpuem_model* model, const gpuem_array* weights,
+                             const gpuem_array* means, const gpuem_array* covariances,
+                             gpuem_call* call);
+
+/** Kinds of flag. A flagged model is still finite, positive definite and usable. */
+enum {
+  GPUEM_FLAG_NOT_CONVERGED = 1,   /**< The fit stopped at its iteration limit, or was cancelled. */
+  GPUEM_FLAG_COLLAPSED = 2,       /**< A component's covariance degenerated, and was regularised. */
+  GPUEM_FLAG_STARVED = 3,         /**< A component has next to no rows. */
+  GPUEM_FLAG_CONSTANT_COLUMN = 4, /**< A column has one value. */
+  GPUEM_FLAG_COLLINEAR = 5,       /**< A column is a linear function of others. */
+  GPUEM_FLAG_UNIDENTIFIED = 6     /**< Two columns are never observed together. */
+};
+
+typedef struct gpuem_flag {
+  size_t size;                      /**< Set by gpuem_flag_init. */
+  int32_t kind;                     /**< A GPUEM_FLAG_ constant. */
+  int32_t component;                /**< The component concerned, counted from 0, or -1. */
+  int32_t columns[2];               /**< The columns concerned, counted from 0, or -1. */
+  char message[GPUEM_MESSAGE_SIZE]; /**< A sentence for the user. */
+} gpuem_flag;
+
+/** Readies `flag` for gpuem_model_flag. */
+void gpuem_flag_init(gpuem_flag* flag, size_t size);
+
+/** Fills `flag` with the model's flag number `index`, counted from 0. */
+gpuem_status gpuem_model_flag(const gpuem_model* model, int64_t index, gpuem_flag* flag,
+                              gpuem_call* call);
+
+/* ---- Steps and per-row results, all in the caller's row order -------------------------------- */
+
+/** The E-step. Fills the N x K `responsibilities`, and sets `*loglik` to the weighted
+ * log-likelihood of the observed values. Either may be null. A wholly missing row gets the mixing
+ * weights, and adds nothing. */
+gpuem_status gpuem_estep(const gpuem_data* data, const gpuem_model* model,
+                         const gpuem_array* responsibilities, double* loglik, gpuem_call* call);
+
+/** Fills the N `labels` with each row's most probable component, counted from the call's
+ * index_base, and the N `row_loglik` with its unweighted log-likelihood. Either may be null. */
+gpuem_status gpuem_predict(const gpuem_data* data, const gpuem_model* model,
+                           const gpuem_array* labels, const gpuem_array* row_loglik,
+                           gpuem_call* call);
+
+/** Fills the N x K `log_densities` with each component's normal log-density at each row's observed
+ * values, without the mixing weight. A wholly missing row gets 0. */
+gpuem_status gpuem_log_densities(const gpuem_data* data, const gpuem_model* model,
+                                 const gpuem_array* log_densities, gpuem_call* call);
+
+/** The exponential of gpuem_log_densities. It underflows to 0 far from a component. */
+gpuem_status gpuem_densities(const gpuem_data* data, const gpuem_model* model,
+                             const gpuem_array* densities, gpuem_call* call);
+
+/** Fills the N x D `completed` with the table, each gap replaced by its conditional mean. */
+gpuem_status gpuem_impute(const gpuem_data* data, const gpuem_model* model,
+                          const gpuem_array* completed, gpuem_call* call);
+
+/** The exact M-step. `assignment` is N x K responsibilities, finite and not negative, or a vector
+ * of N labels counted from the call's index_base. `model` supplies the conditional means and
+ * covariances of the gaps. `*next` is a new model. A component without rows keeps its mean and
+ * covariance, and one that degenerates is regularised; both are flagged. */
+gpuem_status gpuem_mstep(const gpuem_data* data, const gpuem_model* model,
+                         const gpuem_array* assignment, gpuem_model** next, gpuem_call* call);
+
+/** `outer` points to `count` = K arrays of N x D x D. With z = row i - mean k, and zero at the
+ * row's gaps, sets outer[k](i, a, b) = responsibilities(i, k) * z[a] * z[b]. Row weights play no
+ * part. The sum over rows is not the M-step's scatter, which also counts what is missing. */
+gpuem_status gpuem_outer_products(const gpuem_data* data, const gpuem_model* model,
+                                  const gpuem_array* responsibilities, const gpuem_array* outer,
+                                  int64_t count, gpuem_call* call);
+
+/** Fills the n x D `rows` with independent draws from the model, and the n `labels`, which may be
+ * null, with their components. */
+gpuem_status gpuem_sample(const gpuem_model* model, uint64_t seed, const gpuem_array* rows,
+                          const gpuem_array* labels, gpuem_call* call);
+
+/* ---- Fitting --------------------------------------------------------------------------------- */
+
+/** Called on the calling thread after each pass over the data, with the number of passes so far
+ * and the best log-likelihood (NaN while starts are compared on a sample). Return 0 to go on, or
+ * anything else to stop: the fit then succeeds, with the best model so far. */
+typedef int32_t (*gpuem_progress)(void* user, int64_t passes, double loglik);
+
+typedef struct gpuem_fit_options {
+  size_t size;                          /**< Set by gpuem_fit_options_init. */
+  double tolerance;                     /**< Stop within this of the log-likelihood that the fit is
+                                             heading to. Default 0.01. With 0, run to the limit. */
+  int64_t max_iterations;               /**< Most passes for a start, 0 or more. Default 10,000. */
+  int32_t starts;                       /**< How many k-means++ starts. Default 0: several, or one
+                                             if K = 1. Given means make one start. */
+  int32_t accelerate;                   /**< 1 (default) extrapolates; 0 runs plain EM steps. */
+  uint64_t seed;                        /**< Default 0. The same seed gives the same bits on the
+                                             same device, whatever the number of threads. */
+  double ridge;                         /**< Added to every variance at each step. Default 0. */
+  const gpuem_array* start_weights;     /**< Parts of a start, shaped as for gpuem_model_create. */
+  const gpuem_array* start_means;       /**< Those left null, the default, come from the data. */
+  const gpuem_array* start_covariances; /**< See above. */
+  gpuem_progress progress;              /**< Default: null. */
+  void* user;                           /**< Passed to `progress`. */
+  double* trace;                        /**< Out, unless null: the log-likelihood of the returned
+                                             start before its first pass and after each. */
+  int64_t trace_capacity;               /**< The length of `trace`; later values are dropped. */
+} gpuem_fit_options;
+
+/** Sets the defaults. */
+void gpuem_fit_options_init(gpuem_fit_options* options, size_t size);
+
+/** Why a fit stopped. */
+enum { GPUEM_CONVERGED = 1, GPUEM_ITERATION_LIMIT = 2, GPUEM_CANCELLED = 3 };
+
+typedef struct gpuem_fit_report {
+  size_t size;          /**< Set by gpuem_fit_report_init. */
+  double loglik;        /**< The log-likelihood of the returned model. */
+  int64_t iterations;   /**< Passes of the returned start, those on a sample too. */
+  int64_t trace_length; /**< Values written to the options' `trace`. */
+  int32_t stop;         /**< GPUEM_CONVERGED, GPUEM_ITERATION_LIMIT or GPUEM_CANCELLED. */
+  int32_t starts;       /**< How many starts were tried. */
+  int32_t device;       /**< The back end that ran: GPUEM_CPU or GPUEM_CUDA. */
+} gpuem_fit_report;
+
+/** Readies `report` for gpuem_fit. */
+void gpuem_fit_report_init(gpuem_fit_report* report, size_t size);
+
+/** Fits a mixture of `components` normals by exact maximum likelihood, for values missing at
+ * random. Wholly missing rows are left out. `options` and `report` may be null. Look at the
+ * model's flags, and free it with gpuem_model_destroy. */
+gpuem_status gpuem_fit(const gpuem_data* data, int64_t components, const gpuem_fit_options* options,
+                       gpuem_model** model, gpuem_fit_report* report, gpuem_call* call);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* GPUEM_H */

@@ -1,0 +1,28 @@
+// Moves mixture parameters between the caller's arrays and a Mixture.
+#pragma once
+
+#include "arrays.hpp"
+#include "context.hpp"
+#include "model.hpp"
+
+namespace gpuem::capi {
+
+/// The three arrays of a mixture, checked against its size. Null ones are left out.
+class Parameters {
+ public:
+  Parameters(const gpuem_array* weights, const gpuem_array* means, const gpuem_array* covariances,
+             int64_t components, int64_t columns, Use use);
+
+  /// Refuses values that no mixture can have. Parts left out are zero.
+  [[nodiscard]] Mixture read(Context& context) const;
+  void write(const Mixture& mixture, Context& context) const;
+
+ private:
+  int components_;
+  int columns_;
+  Array weights_;
+  Array means_;
+  Array covariances_;
+};
+
+}  // namespace gpuem::capi

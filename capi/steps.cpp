@@ -1,0 +1,116 @@
+// Entry points that apply a model to data.
+#include <vector>
+
+#include "arrays.hpp"
+#include "call.hpp"
+#include "operations.hpp"
+
+using namespace gpuem;
+using namespace gpuem::capi;
+
+namespace {
+
+/// Data and a model that suit each other.
+struct Pair {
+  Pair(const gpuem_data* data, const gpuem_model* model)
+      : rows(*required(data, "data").rows),
+        mixture(required(model, "model").mixture),
+        n(rows.summary().rows),
+        d(mixture.columns),
+        k(mixture.components) {
+    if (rows.summary().dimension() != d) {
+      fail(Failure::kShapeMismatch, "the data has ", rows.summary().dimension(),
+           " columns, but the model has ", d);
+    }
+  }
+
+  const Rows& rows;
+  const Mixture& mixture;
+  int64_t n;
+  int64_t d;
+  int64_t k;
+};
+
+}  // namespace
+
+gpuem_status gpuem_estep(const gpuem_data* data, const gpuem_model* model,
+                         const gpuem_array* responsibilities, double* loglik, gpuem_call* call) {
+  return guard(call, [&](Call& context) {
+    const auto [rows, mixture, n, d, k] = Pair(data, model);
+    const Array out =
+        checked_if_given(responsibilities, "responsibilities", Use::kRealOutput, {n, k});
+    const double total = score(rows, mixture, {.responsibilities = out}, context);
+    if (loglik != nullptr) *loglik = total;
+  });
+}
+
+gpuem_status gpuem_predict(const gpuem_data* data, const gpuem_model* model,
+                           const gpuem_array* labels, const gpuem_array* row_loglik,
+                           gpuem_call* call) {
+  return guard(call, [&](Call& context) {
+    const auto [rows, mixture, n, d, k] = Pair(data, model);
+    score(rows, mixture,
+          {.row_loglik = checked_if_given(row_loglik, "row_loglik", Use::kRealOutput, {n}),
+           .labels = checked_if_given(labels, "labels", Use::kLabelOutput, {n}),
+           .first_label = context.index_base},
+          context);
+  });
+}
+
+gpuem_status gpuem_log_densities(const gpuem_data* data, const gpuem_model* model,
+                                 const gpuem_array* log_densities, gpuem_call* call) {
+  return guard(call, [&](Call& context) {
+    const auto [rows, mixture, n, d, k] = Pair(data, model);
+    const Array out = checked(log_densities, "log_densities", Use::kRealOutput, {n, k});
+    score(rows, mixture, {.log_densities = out}, context);
+  });
+}
+
+gpuem_status gpuem_densities(const gpuem_data* data, const gpuem_model* model,
+                             const gpuem_array* densities, gpuem_call* call) {
+  return guard(call, [&](Call& context) {
+    const auto [rows, mixture, n, d, k] = Pair(data, model);
+    const Array out = checked(densities, "densities", Use::kRealOutput, {n, k});
+    score(rows, mixture, {.densities = out}, context);
+  });
+}
+
+gpuem_status gpuem_impute(const gpuem_data* data, const gpuem_model* model,
+                          const gpuem_array* completed, gpuem_call* call) {
+  return guard(call, [&](Call& context) {
+    const auto [rows, mixture, n, d, k] = Pair(data, model);
+    const Array out = checked(completed, "completed", Use::kRealOutput, {n, d});
+    score(rows, mixture, {.completed = out}, context);
+  });
+}
+
+gpuem_status gpuem_mstep(const gpuem_data* data, const gpuem_model* model,
+                         const gpuem_array* assignment, gpuem_model** next, gpuem_call* call) {
+  return guard(call, [&](Call& context) {
+    const auto [rows, mixture, n, d, k] = Pair(data, model);
+    required(next, "the output for the next model");
+    const bool labels = required(assignment, "assignment").rank == 1;
+    const Array array = labels ? checked(assignment, "labels", Use::kInput, {n})
+                               : checked(assignment, "responsibilities", Use::kInput, {n, k});
+    *next = new gpuem_model{mstep(rows, mixture, {array, labels, context.index_base}, context)};
+  });
+}
+
+gpuem_status gpuem_outer_products(const gpuem_data* data, const gpuem_model* model,
+                                  const gpuem_array* responsibilities, const gpuem_array* outer,
+                                  int64_t count, gpuem_call* call) {
+  return guard(call, [&](Call& context) {
+    const auto [rows, mixture, n, d, k] = Pair(data, model);
+    required(outer, "outer");
+    if (count != k) {
+      fail(Failure::kShapeMismatch, "outer has ", count, " arrays, but the model has ", k,
+           " components");
+    }
+    const Array weights = checked(responsibilities, "responsibilities", Use::kInput, {n, k});
+    std::vector<Array> arrays(count);
+    for (int64_t i = 0; i < count; ++i) {
+      arrays[i] = checked(outer + i, "an array of outer", Use::kRealOutput, {n, d, d});
+    }
+    outer_products(rows, mixture, weights, arrays, context);
+  });
+}

@@ -1,0 +1,15 @@
+# Turns on CUDA. Unless told otherwise, it compiles for the GPUs of this machine or, where there is
+# none, for the H100 and as PTX for every card from sm_75 up.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(COMMAND nvidia-smi -L RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)
+  if(no_gpu EQUAL 0)
+    set(architectures native)
+  else()
+    set(architectures 75-virtual 90)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "CUDA architectures")
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_STANDARD_REQUIRED ON)

@@ -1,0 +1,16 @@
+# Everything below the C ABI. The shared library wraps it, and tests of the internals link it.
+add_library(gpuem_core STATIC
+  array.cpp error.cpp model.cpp operations.cpp prepare.cpp staging.cpp statistics.cpp table.cpp
+  team.cpp)
+target_include_directories(gpuem_core PUBLIC .)
+target_include_directories(gpuem_core SYSTEM PUBLIC ${RANDOM123_INCLUDE_DIR})
+target_link_libraries(gpuem_core PUBLIC Eigen3::Eigen Threads::Threads)
+set_target_properties(gpuem_core PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+add_subdirectory(cpu)
+add_subdirectory(fit)
+if(GPUEM_HAS_CUDA)
+  add_subdirectory(cuda)
+else()
+  target_sources(gpuem_core PRIVATE no_gpu.cpp)
+endif()

@@ -1,0 +1,76 @@
+// What a back end provides. Everything above this interface is written once, and knows no CUDA.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "array.hpp"
+#include "context.hpp"
+#include "row_results.hpp"
+#include "seeding.hpp"
+#include "selection.hpp"
+#include "statistics.hpp"
+#include "table.hpp"
+
+namespace gpuem {
+
+/// What the passes of an engine do. Its arrays are where the rows are.
+struct Job {
+  Shape shape;
+  /// Whether to accumulate moments, or only the log-likelihood.
+  bool moments = true;
+  /// If given, stands in for the E-step, and the log-likelihood is not defined. One model only.
+  Assignment assignment{};
+  /// Filled for every row, whatever its weight. One model only, and no moments.
+  RowOutputs outputs{};
+};
+
+/// Runs passes of one job, without allocating. It must not outlive its rows or its context.
+///
+/// The same rows, job and mixtures give the same bits. A covariance that is not positive definite
+/// spoils the statistics of its own model, and does no other harm.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  /// Begins a pass with one mixture for each model. Until `finish` the caller may do other work,
+  /// with the team too, and leaves the mixtures alone.
+  virtual void start(std::span<const Mixture* const> mixtures) = 0;
+
+  /// Waits for the pass. The statistics last until the next `start`.
+  virtual Statistics finish() = 0;
+
+  Statistics run(const Mixture& mixture) {
+    const Mixture* const mixtures[] = {&mixture};
+    start(mixtures);
+    return finish();
+  }
+};
+
+/// A table, checked, copied and grouped by one back end. It never changes, so threads may share it.
+class Rows {
+ public:
+  virtual ~Rows() = default;
+
+  [[nodiscard]] virtual const Summary& summary() const = 0;
+  [[nodiscard]] virtual int place() const = 0;
+  [[nodiscard]] virtual Type precision() const = 0;
+
+  [[nodiscard]] virtual std::unique_ptr<Engine> engine(const Job& job, Context& context) const = 0;
+
+  /// Writes the chosen rows to the count x D `values`, with NaN for gaps, and their weights to
+  /// `weights` if that is given. A wholly missing row gets weight 0.
+  virtual void unpack(const Selection& selection, const Array& values, const Array& weights,
+                      Context& context) const = 0;
+
+  /// k-means++ among the chosen rows. Fills the starts x K x D `centres` with rows, gaps and all.
+  /// `centres` and the pointers of `seeding` are on the host.
+  virtual void draw_centres(const Selection& selection, const Seeding& seeding, double* centres,
+                            Context& context) const = 0;
+
+  /// Fills each component's N x D x D array with `outer_product` of every row.
+  virtual void outer_products(const Mixture& mixture, const Array& responsibilities,
+                              std::span<const Array> outer, Context& context) const = 0;
+};
+
+}  // namespace gpuem

@@ -1,0 +1,42 @@
+#include "error.hpp"
+
+#include <charconv>
+#include <cstdlib>
+
+#include "portable.hpp"
+
+namespace gpuem {
+namespace {
+
+constexpr char kIndexMark = '\x01';
+
+}  // namespace
+
+std::ostream& operator<<(std::ostream& text, Index index) {
+  return text << kIndexMark << std::to_string(index.value);
+}
+
+void number_indices(const char* message, int base, char* out, std::size_t size) noexcept {
+  char* const last = out + size - 1;
+  while (*message != '\0' && out < last) {
+    if (*message != kIndexMark) {
+      *out++ = *message++;
+      continue;
+    }
+    char* rest = nullptr;
+    const long long index = std::strtoll(message + 1, &rest, 10);
+    const auto written = std::to_chars(out, last, index + base);
+    if (written.ec != std::errc()) break;
+    out = written.ptr;
+    message = rest;
+  }
+  *out = '\0';
+}
+
+void fail_to_allocate(std::size_t bytes, const char* memory) {
+  constexpr std::size_t kMebibyte = std::size_t{1} << 20U;
+  fail(Failure::kOutOfMemory, "out of ", memory, " memory: another ", ceil_div(bytes, kMebibyte),
+       " MiB was needed");
+}
+
+}  // namespace gpuem

@@ -1,0 +1,54 @@
+// The whole fit.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "backend.hpp"
+
+namespace gpuem {
+
+/// Parts of a start that the caller gave, already checked.
+struct GivenStart {
+  Mixture mixture;
+  bool has_weights = false;
+  bool has_means = false;
+  bool has_covariances = false;
+};
+
+/// See gpuem_fit_options.
+struct FitOptions {
+  int components;
+  double tolerance;
+  int64_t max_iterations;
+  int starts;
+  bool accelerate;
+  std::uint64_t seed;
+  double ridge;
+  std::optional<GivenStart> start;
+  /// May be empty. Returns whether to stop.
+  std::function<bool(int64_t passes, double loglik)> progress;
+};
+
+/// The values are those of gpuem_fit_report's stop.
+enum class Stop : std::int32_t { kConverged = 1, kIterationLimit, kCancelled };
+
+struct Fit {
+  Model model;
+  double loglik;
+  int64_t iterations;
+  Stop stop;
+  int starts;
+  std::vector<double> trace;
+};
+
+/// Refuses data that has too few usable rows, or a column that is never observed.
+Fit fit(const Rows& rows, const FitOptions& options, Context& context);
+
+/// Regularises the covariances that an M-step on these rows left degenerate, and returns the flags
+/// for them and for starved components.
+std::vector<Flag> make_usable(Mixture& mixture, const Rows& rows, Context& context);
+
+}  // namespace gpuem

@@ -1,0 +1,86 @@
+#include "model.hpp"
+
+#include <Eigen/Cholesky>
+#include <cmath>
+
+#include "error.hpp"
+#include "table.hpp"
+
+namespace gpuem {
+namespace {
+
+// Lets through parameters that were computed or stored in f32.
+constexpr double kRounding = 1e-5;
+
+/// Why the matrix is no covariance, or null. Averages away the asymmetry of rounding.
+const char* covariance_fault(Eigen::Map<Eigen::MatrixXd> matrix) {
+  if (!matrix.allFinite()) return "holds NaN or an infinite value";
+  if ((matrix.diagonal().array() <= 0).any()) {
+    return "is not positive definite: a variance is zero or negative";
+  }
+  const Eigen::VectorXd deviations = matrix.diagonal().cwiseSqrt();
+  for (Eigen::Index j = 0; j < matrix.cols(); ++j) {
+    for (Eigen::Index i = 0; i < j; ++i) {
+      const double gap = matrix(j, i) - matrix(i, j);
+      if (std::abs(gap) > kRounding * deviations[i] * deviations[j]) return "is not symmetric";
+      matrix(j, i) = matrix(i, j) += gap / 2;
+    }
+  }
+  // Back ends factor the columns in other orders, so a pivot of mere rounding will not do.
+  Eigen::MatrixXd shrunk = matrix;
+  shrunk.diagonal() *= 1 - 1e-14;
+  const Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>> factor(shrunk);
+  return factor.info() == Eigen::Success ? nullptr : "is not positive definite";
+}
+
+}  // namespace
+
+Mixture::Mixture(int components, int columns)
+    : components(components),
+      columns(columns),
+      weights(components, 0.0),
+      means(int64_t{components} * columns, 0.0),
+      covariances(int64_t{components} * columns * columns, 0.0) {}
+
+void check_weights(Mixture& mixture) {
+  double total = 0;
+  for (int k = 0; k < mixture.components; ++k) {
+    if (!is_valid_weight(mixture.weights[k])) {
+      fail(Failure::kInvalidWeights, "the mixing weight of component ", Index{k},
+           " is negative or not finite");
+    }
+    total += mixture.weights[k];
+  }
+  if (std::abs(total - 1) > kRounding) {
+    fail(Failure::kInvalidWeights, "the mixing weights sum to ", total, ", not to 1");
+  }
+  // Weights that are right already keep their bits, so that a model survives a round trip.
+  if (std::abs(total - 1) < 1e-13) return;
+  for (double& weight : mixture.weights) weight /= total;
+}
+
+void check_means(const Mixture& mixture) {
+  for (int k = 0; k < mixture.components; ++k) {
+    for (int column = 0; column < mixture.columns; ++column) {
+      if (!std::isfinite(mixture.mean(k)[column])) {
+        fail(Failure::kNotFinite, "the mean of component ", Index{k}, " is ",
+             mixture.mean(k)[column], " in column ", Index{column}, "; it must be finite");
+      }
+    }
+  }
+}
+
+void check_covariances(Mixture& mixture, Team& team) {
+  const int d = mixture.columns;
+  std::vector<const char*> faults(mixture.components);
+  team.run(mixture.components, std::pow(d, 3) * mixture.components, [&](int64_t k, int) {
+    faults[k] = covariance_fault({mixture.covariance(static_cast<int>(k)), d, d});
+  });
+  for (int k = 0; k < mixture.components; ++k) {
+    if (faults[k] != nullptr) {
+      fail(Failure::kNotPositiveDefinite, "the covariance of component ", Index{k}, " ", faults[k]);
+    }
+  }
+}
+
+}  // namespace gpuem

@@ -1,0 +1,35 @@
+// Stands in for src/cuda in a build without nvcc.
+#include "error.hpp"
+#include "gpu.hpp"
+
+namespace gpuem::gpu {
+namespace {
+
+[[noreturn]] void refuse() {
+  fail(Failure::kNoGpu,
+       "no GPU can be used: libgpuem was built without CUDA; rebuild it with nvcc on the PATH");
+}
+
+}  // namespace
+
+int count() noexcept { return 0; }
+int current() { refuse(); }
+int owner(const void* /*pointer*/) { refuse(); }
+bool is_device_only(const void* /*pointer*/) { return false; }
+
+std::shared_ptr<void> allocate(std::size_t /*bytes*/, int /*device*/, Context& /*context*/) {
+  refuse();
+}
+
+void copy_bytes(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/, int /*device*/,
+                Context& /*context*/) {
+  refuse();
+}
+
+void copy_on_device(const Array& /*to*/, const Array& /*from*/, Context& /*context*/) { refuse(); }
+
+std::unique_ptr<Rows> prepare(const Table& /*table*/, Type /*precision*/, Context& /*context*/) {
+  refuse();
+}
+
+}  // namespace gpuem::gpu

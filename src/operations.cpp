@@ -1,0 +1,144 @@
+#include "operations.hpp"
+
+#include <Eigen/Cholesky>
+#include <algorithm>
+#include <numbers>
+#include <numeric>
+#include <vector>
+
+#include "error.hpp"
+#include "fit/fit.hpp"
+#include "staging.hpp"
+
+namespace gpuem {
+namespace {
+
+Shape shape_of(const Mixture& mixture) { return {1, mixture.components, mixture.columns}; }
+
+/// Names the entry that put NaN into the masses.
+[[noreturn]] void refuse_assignment(Assignment assignment, int components, Context& context) {
+  Staging staging(kHost, context);
+  assignment.array = staging.input(assignment.array);
+  for (int64_t row = 0; row < assignment.array.shape[0]; ++row) {
+    for (int k = 0; k < assignment.array.shape[1]; ++k) {
+      if (!std::isnan(assignment.responsibility(row, k, components))) continue;
+      if (assignment.labels) {
+        fail(Failure::kInvalidArgument, "the label of row ", Index{row}, " is ",
+             assignment.array(row), "; labels are whole numbers from ", Index{0}, " to ",
+             Index{components - 1});
+      }
+      fail(Failure::kInvalidWeights, "the responsibility of component ", Index{k}, " for row ",
+           Index{row}, " is negative or not finite");
+    }
+  }
+  fail(Failure::kInvalidWeights, "the responsibilities of the usable rows are all zero, or their ",
+       "sum overflows");
+}
+
+/// Whether some mean moved so many standard deviations that cancellation blurs its variance.
+bool moved_far(const Mixture& from, const Mixture& to) {
+  for (int k = 0; k < to.components; ++k) {
+    for (int64_t j = 0; j < to.columns; ++j) {
+      const double move = to.mean(k)[j] - from.mean(k)[j];
+      if (move * move > 16 * to.covariance(k)[j * to.columns + j]) return true;
+    }
+  }
+  return false;
+}
+
+double standard_normal(std::uint64_t seed, int64_t row, int column) {
+  const double radius = std::sqrt(-2 * std::log(uniform(seed, Purpose::kNoise, row, 0, column)));
+  return radius * std::cos(2 * std::numbers::pi * uniform(seed, Purpose::kNoise, row, 1, column));
+}
+
+}  // namespace
+
+double score(const Rows& rows, const Mixture& mixture, RowOutputs outputs, Context& context) {
+  Staging staging(rows.place(), context);
+  for (Array* array : {&outputs.responsibilities, &outputs.log_densities, &outputs.densities,
+                       &outputs.row_loglik, &outputs.labels, &outputs.completed}) {
+    *array = staging.output(*array);
+  }
+  const auto engine =
+      rows.engine({.shape = shape_of(mixture), .moments = false, .outputs = outputs}, context);
+  if (outputs.completed) rows.unpack({rows.summary().rows}, outputs.completed, {}, context);
+  const double loglik = engine->run(mixture).loglik(0);
+  staging.deliver();
+  return loglik;
+}
+
+Model mstep(const Rows& rows, const Mixture& mixture, const Assignment& assignment,
+            Context& context) {
+  if (rows.summary().usable_rows == 0) {
+    fail(Failure::kNotEnoughData, "no row has both an observed value and a positive weight");
+  }
+  Staging staging(rows.place(), context);
+  Job job{.shape = shape_of(mixture), .assignment = assignment};
+  job.assignment.array = staging.input(assignment.array);
+  const auto engine = rows.engine(job, context);
+  const Statistics statistics = engine->run(mixture);
+  double mass = 0;
+  for (int k = 0; k < mixture.components; ++k) mass += statistics.moments(k)[0];
+  if (!(mass > 0 && std::isfinite(mass)))
+    refuse_assignment(assignment, mixture.components, context);
+
+  Mixture next(mixture.components, mixture.columns);
+  maximise(statistics, 0, mixture, next, context.team);
+  // Without gaps the old means only centre the sums, and callers may pass any.
+  if (rows.summary().gaps == 0 && moved_far(mixture, next)) {
+    Mixture centred = mixture;
+    centred.means = next.means;
+    maximise(engine->run(centred), 0, centred, next, context.team);
+  }
+  std::vector<Flag> flags = make_usable(next, rows, context);
+  return {std::move(next), std::move(flags)};
+}
+
+void outer_products(const Rows& rows, const Mixture& mixture, const Array& responsibilities,
+                    std::span<const Array> outer, Context& context) {
+  Staging staging(rows.place(), context);
+  std::vector<Array> local;
+  local.reserve(outer.size());
+  for (const Array& array : outer) local.push_back(staging.output(array));
+  rows.outer_products(mixture, staging.input(responsibilities), local, context);
+  staging.deliver();
+}
+
+void sample(const Mixture& mixture, std::uint64_t seed, const Array& rows, const Array& labels,
+            int first_label, Context& context) {
+  const int d = mixture.columns;
+  Buffer<double> factors = mixture.covariances;
+  const auto factor = [&](int64_t k) { return Eigen::MatrixXd::Map(&factors[k * d * d], d, d); };
+  for (int k = 0; k < mixture.components; ++k) {
+    auto matrix = factor(k);
+    const Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>> in_place(matrix);
+  }
+  std::vector<double> cumulative(mixture.components);
+  std::partial_sum(mixture.weights.begin(), mixture.weights.end(), cumulative.begin());
+  Buffer<double> workspace(int64_t{context.team.size()} * d);
+
+  Staging staging(kHost, context);
+  const Array values = staging.output(rows);
+  const RowOutputs components{.labels = staging.output(labels), .first_label = first_label};
+  constexpr int64_t kRowsPerTask = 1024;
+  const int64_t count = rows.shape[0];
+  const double operations = static_cast<double>(count) * d * (d + 500);
+  context.team.run(ceil_div(count, kRowsPerTask), operations, [&](int64_t task, int worker) {
+    auto draw = Eigen::VectorXd::Map(&workspace[int64_t{worker} * d], d);
+    for (int64_t row = task * kRowsPerTask; row < std::min(count, (task + 1) * kRowsPerTask);
+         ++row) {
+      const double pick = uniform(seed, Purpose::kComponent, row) * cumulative.back();
+      const auto k =
+          static_cast<int>(std::ranges::lower_bound(cumulative, pick) - cumulative.begin());
+      draw = Eigen::VectorXd::Map(mixture.mean(k), d);
+      for (int j = 0; j < d; ++j) {
+        draw.tail(d - j) += factor(k).col(j).tail(d - j) * standard_normal(seed, row, j);
+        values.store(values.offset(row, j), draw[j]);
+      }
+      components.store_row(row, 0, k);
+    }
+  });
+  staging.deliver();
+}
+
+}  // namespace gpuem

@@ -1,0 +1,126 @@
+#include "team.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <fstream>
+#include <string>
+#include <system_error>
+#include <utility>
+
+namespace gpuem {
+namespace {
+
+// A worker earns its waking with about 20 microseconds of arithmetic.
+constexpr double kOperationsPerWorker = 2e5;
+
+/// The smallest CPU quota, in cores, from this process's cgroup up to the root.
+double cgroup_cores() {
+  double cores = HUGE_VAL;
+  double quota = 0;
+  double period = 0;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    for (std::string path = line.substr(3);; path.erase(path.rfind('/'))) {
+      if (std::ifstream("/sys/fs/cgroup" + path + "/cpu.max") >> quota >> period) {
+        cores = std::min(cores, quota / period);
+      }
+      if (path.empty()) break;
+    }
+  }
+  if (std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota && quota > 0 &&
+      std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period) {
+    cores = std::min(cores, quota / period);
+  }
+  return cores;
+}
+
+int permitted_threads() {
+  static const double quota = std::ceil(cgroup_cores());
+  cpu_set_t mask;
+  const double cores = sched_getaffinity(0, sizeof mask, &mask) == 0
+                           ? CPU_COUNT(&mask)
+                           : static_cast<double>(std::thread::hardware_concurrency());
+  return static_cast<int>(std::max(1.0, std::min(cores, quota)));
+}
+
+/// Waits for `value` to differ from `old`. Polls at first, as a fit's jobs come in quick turns.
+std::uint32_t await_change(const std::atomic<std::uint32_t>& value, std::uint32_t old) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+  while (value.load() == old && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::yield();
+  }
+  value.wait(old);
+  return value.load();
+}
+
+}  // namespace
+
+Team::~Team() {
+  if (threads_.empty()) return;
+  invoke_ = nullptr;
+  ++round_;
+  round_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+int Team::size() {
+  if (size_ == 0) size_ = permitted_threads();
+  return size_;
+}
+
+void Team::dispatch(std::int64_t tasks, double operations, const void* closure, Invoke invoke) {
+  const double wanted = std::min(static_cast<double>(tasks), operations / kOperationsPerWorker);
+  if (wanted < 2 || size() == 1) {
+    for (std::int64_t task = 0; task < tasks; ++task) invoke(closure, task, 0);
+    return;
+  }
+  recruit(static_cast<int>(std::min<double>(wanted, size())));
+  closure_ = closure;
+  invoke_ = invoke;
+  tasks_ = tasks;
+  next_ = 0;
+  busy_ = static_cast<std::uint32_t>(threads_.size());
+  ++round_;
+  round_.notify_all();
+  drain(0);
+  for (std::uint32_t busy = busy_; busy != 0;) busy = await_change(busy_, busy);
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void Team::recruit(int workers) {
+  try {
+    while (std::ssize(threads_) + 1 < workers) {
+      threads_.emplace_back(&Team::serve, this, std::ssize(threads_) + 1, round_.load());
+    }
+  } catch (const std::system_error&) {
+    // The process may have no more threads. Results do not depend on their number.
+    size_ = static_cast<int>(threads_.size()) + 1;
+  }
+}
+
+void Team::serve(int worker, std::uint32_t seen) {
+  for (;;) {
+    seen = await_change(round_, seen);
+    if (invoke_ == nullptr) return;
+    drain(worker);
+    if (--busy_ == 0) busy_.notify_one();
+  }
+}
+
+void Team::drain(int worker) noexcept {
+  try {
+    for (std::int64_t task = next_++; task < tasks_; task = next_++) {
+      invoke_(closure_, task, worker);
+    }
+  } catch (...) {
+    next_ = tasks_;
+    const std::scoped_lock lock(failure_lock_);
+    failure_ = std::current_exception();
+  }
+}
+
+}  // namespace gpuem
