@@ -1,0 +1,484 @@
+"""scikit-learn's GaussianMixture for data with gaps, on a GPU or the CPU: libgpuem through ctypes.
+
+>>> mixture = gpuem.GaussianMixture(3).fit(X)  # NaN marks a gap
+>>> labels, completed = mixture.predict(X), mixture.impute(X)
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import numbers
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from ctypes import POINTER, byref, c_double, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import cache, cached_property, partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = ["ConvergenceWarning", "FitWarning", "GaussianMixture", "NotFittedError", "gpu_count"]
+
+Array = NDArray[Any]
+
+
+class FitWarning(UserWarning):
+    """A flag on a fitted model, such as a collapsed component. The model is still usable."""
+
+
+class ConvergenceWarning(FitWarning):
+    """The fit stopped at `max_iter`."""
+
+
+class NotFittedError(ValueError, AttributeError):
+    """A method that needs a model was called before `fit`."""
+
+
+# ---- gpuem.h -------------------------------------------------------------------------------------
+
+_TYPES = {np.dtype(name): code for code, name in enumerate(["f8", "f4", "i8", "i4", "u1"], 1)}
+_TYPES[np.dtype(bool)] = _TYPES[np.dtype("u1")]
+_DEVICES = ["auto", "cpu", "cuda"]
+_ERRORS = {10: RuntimeError, 11: MemoryError, 12: RuntimeError, 13: RuntimeError}
+_HOST, _DEVICE, _F32, _CONVERGED, _FLAG_NOT_CONVERGED = 1, 2, 2, 1, 1
+_MESSAGE = ctypes.c_char * 512
+_PROGRESS = ctypes.CFUNCTYPE(c_int32, c_void_p, c_int64, c_double)
+
+
+class _Array(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p), ("type", c_int32), ("memory", c_int32), ("rank", c_int64),
+        ("shape", c_int64 * 3), ("strides", c_int64 * 3),
+    )  # fmt: skip
+    owner: object  # keeps the memory alive
+    stream: int | None = None
+
+
+def _struct(name: str, **members: Any) -> Callable[..., Any]:
+    """The constructor of a struct that begins with its size, and takes the library's defaults."""
+    kind = type(name, (ctypes.Structure,), {"_fields_": [("size", c_size_t), *members.items()]})
+
+    def construct(**values: Any) -> Any:
+        struct = kind()
+        getattr(_library(), f"gpuem_{name}_init")(byref(struct), c_size_t(ctypes.sizeof(kind)))
+        for member, value in values.items():
+            setattr(struct, member, value)
+        return struct
+
+    return construct
+
+
+_call = _struct("call", stream=c_void_p, threads=c_int32, index_base=c_int32, message=_MESSAGE)
+_flag = _struct("flag", kind=c_int32, component=c_int32, columns=c_int32 * 2, message=_MESSAGE)
+_data_options = _struct(
+    "data_options", device=c_int32, precision=c_int32, missing_value=c_double,
+    observed=POINTER(_Array), weights=POINTER(_Array), components=c_int64, passes=c_int64,
+)  # fmt: skip
+_data_info = _struct(
+    "data_info", rows=c_int64, columns=c_int64, usable_rows=c_int64, gaps=c_int64, weight=c_double,
+    device=c_int32, gpu=c_int32, precision=c_int32,
+)  # fmt: skip
+_model_info = _struct(
+    "model_info", components=c_int64, columns=c_int64, parameters=c_int64, flags=c_int64
+)
+_fit_options = _struct(
+    "fit_options", tolerance=c_double, max_iterations=c_int64, starts=c_int32, accelerate=c_int32,
+    seed=c_uint64, ridge=c_double, start_weights=POINTER(_Array), start_means=POINTER(_Array),
+    start_covariances=POINTER(_Array), progress=_PROGRESS, user=c_void_p, trace=c_void_p,
+    trace_capacity=c_int64,
+)  # fmt: skip
+_fit_report = _struct(
+    "fit_report", loglik=c_double, iterations=c_int64, trace_length=c_int64, stop=c_int32,
+    starts=c_int32, device=c_int32,
+)  # fmt: skip
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    built = Path(__file__).resolve().parent / "../../build/libgpuem.so"
+    path = os.environ.get("GPUEM_LIBRARY") or (built if built.exists() else "libgpuem.so.1")
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise OSError(
+            f"libgpuem did not load: {error}. Build it with `cmake -S . -B build && cmake --build "
+            "build` in gpuem's source folder, and set GPUEM_LIBRARY to the path of libgpuem.so."
+        ) from None
+
+
+def _invoke(name: str, *arguments: Any, stream: int | None = None) -> None:
+    """Calls gpuem_<name>, passing structs by reference, and raises its failure."""
+    call = _call(stream=stream)
+    passed = (byref(x) if isinstance(x, ctypes.Structure) else x for x in (*arguments, call))
+    if status := getattr(_library(), f"gpuem_{name}")(*passed):
+        raise _ERRORS.get(status, ValueError)(call.message.decode())
+
+
+@contextmanager
+def _handle(kind: str) -> Iterator[c_void_p]:
+    """A null gpuem_<kind>* for a call to fill, destroyed on leaving."""
+    handle = c_void_p()
+    try:
+        yield handle
+    finally:
+        getattr(_library(), f"gpuem_{kind}_destroy")(handle)
+
+
+def gpu_count() -> int:
+    """The number of GPUs that the library can use."""
+    return int(_library().gpuem_gpu_count())
+
+
+# ---- Arguments -----------------------------------------------------------------------------------
+
+
+def _on_host(values: Any, name: str) -> Array:
+    """The values with NaN at their gaps, copied only if the library cannot read them in place."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {array.dtype}")
+        if array.dtype == object and hasattr(values, "isna"):  # pandas.NA is not a float
+            array = np.where(values.isna(), np.nan, array)
+        if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+            array = np.where(values.mask, np.nan, array)
+        readable = array.dtype in _TYPES and array.flags.aligned
+        return array if readable else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a dense array of real numbers: {error}") from None
+
+
+def _describe(values: Any, name: str = "an output") -> _Array:
+    """The descriptor of a host array, or of anything with `__cuda_array_interface__`."""
+    view, memory = getattr(values, "__cuda_array_interface__", None), _DEVICE
+    if view is None:
+        values = _on_host(values, name)
+        view, memory = values.__array_interface__, _HOST
+    dtype, shape = np.dtype(view["typestr"]), tuple(view["shape"])
+    size = dtype.itemsize
+    strides = view.get("strides") or [size * math.prod(shape[i + 1 :]) for i in range(len(shape))]
+    ragged = any(stride % size for stride, length in zip(strides, shape, strict=True) if length > 1)
+    if dtype not in _TYPES or ragged or view.get("mask") is not None:
+        raise ValueError(f"{name} must be plain float64, float32, int64, int32, uint8 or bool")
+    steps = tuple(stride // size for stride in strides)
+    array = _Array(view["data"][0], _TYPES[dtype], memory, len(shape), shape[:3], steps[:3])
+    array.owner, array.stream = values, view.get("stream")
+    return array
+
+
+def _optional(values: Any, name: str) -> Any:
+    return None if values is None else ctypes.pointer(_describe(values, name))
+
+
+def _whole(value: Any, name: str, least: int, bits: int = 63) -> int:
+    if not isinstance(value, numbers.Integral) or not least <= int(value) < 2**bits:
+        raise ValueError(f"{name} must be an integer from {least} to 2**{bits} - 1, not {value!r}")
+    return int(value)
+
+
+def _not_negative(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number, 0 or more, not {value!r}")
+    return float(value)
+
+
+def _one_of(value: Any, name: str, choices: list[str]) -> int:
+    if value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+    return choices.index(value)
+
+
+def _seed(state: Any) -> int:
+    if hasattr(state, "bytes"):  # a RandomState or a Generator
+        return int.from_bytes(state.bytes(8), "little")
+    return _whole(state, "random_state", 0, 64)
+
+
+def _column_names(table: Any) -> list[str]:
+    names = list(getattr(table, "columns", []))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+@contextmanager
+def _progress(report: Callable[[int, float], None] | None) -> Iterator[Any]:
+    """A callback that stops the fit once `report` or a signal handler raises, as on Ctrl-C.
+
+    ctypes would swallow the exception, so it is held until the library has returned.
+    """
+    raised: list[BaseException] = []
+
+    def hold(function: Callable[..., Any], *arguments: Any) -> None:
+        try:
+            function(*arguments)
+        except BaseException as error:
+            raised.append(error)
+
+    def callback(_user: None, passes: int, loglik: float) -> bool:
+        if report:
+            hold(report, passes, loglik)
+        return bool(raised)
+
+    in_main = threading.current_thread() is threading.main_thread()
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGALRM) if in_main else ()
+    handlers = {number: old for number in signals if callable(old := signal.getsignal(number))}
+    try:
+        for number, handler in handlers.items():
+            signal.signal(number, partial(hold, handler))
+        yield _PROGRESS(callback) if handlers or report else _PROGRESS()
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if raised:
+        raise raised[0]
+
+
+# ---- The estimator -------------------------------------------------------------------------------
+
+
+@dataclass(eq=False)
+class GaussianMixture:
+    """A mixture of normals, fitted by exact maximum likelihood for values missing at random.
+
+    The arguments, methods and fitted attributes are scikit-learn's. `X` is a host array or frame,
+    or has `__cuda_array_interface__`; results are NumPy arrays. These arguments differ:
+
+    tol: how far the total log-likelihood may stop short of where it is heading; 0 never stops.
+    n_init: the number of k-means++ starts; None leaves it to the library.
+    random_state: None fits with seed 0, so that fits repeat.
+    accelerate: False runs plain EM, step for step.
+    device: "cpu", "cuda", or "auto" for the array's GPU or else whichever should finish sooner.
+    """
+
+    n_components: int = 1
+    _: KW_ONLY
+    covariance_type: str = "full"
+    tol: float = 0.01
+    reg_covar: float = 0.0
+    max_iter: int = 10_000
+    n_init: int | None = None
+    init_params: str = "k-means++"
+    weights_init: Any = None
+    means_init: Any = None
+    precisions_init: Any = None
+    random_state: Any = None
+    warm_start: bool = False
+    verbose: int = 0
+    verbose_interval: int = 10
+    accelerate: bool = True
+    device: str = "auto"
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> GaussianMixture:
+        """Fits the rows of `X`, each counted `sample_weight` times. `y` is ignored."""
+        self._fit(X, sample_weight, label=False)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fits `X`, and returns each row's most probable component."""
+        return self._fit(X, sample_weight, label=True)
+
+    def predict(self, X: Any) -> Array:
+        """Each row's most probable component."""
+        with self._scoring(X) as (data, model, info):
+            labels = np.empty(info.rows, np.int64)
+            _invoke("predict", data, model, _describe(labels), None)
+        return labels
+
+    def predict_proba(self, X: Any) -> Array:
+        """The responsibilities, rows by components."""
+        with self._scoring(X) as (data, model, info):
+            responsibilities = self._output(info, len(self.weights_))
+            _invoke("estep", data, model, _describe(responsibilities), None)
+        return responsibilities
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-likelihood of each row's observed values: 0 for a wholly missing row."""
+        with self._scoring(X) as (data, model, info):
+            row_loglik = self._output(info)
+            _invoke("predict", data, model, None, _describe(row_loglik))
+        return row_loglik
+
+    def impute(self, X: Any) -> Array:
+        """A copy of `X` with each gap replaced by its conditional mean."""
+        with self._scoring(X) as (data, model, info):
+            completed = self._output(info, info.columns)
+            _invoke("impute", data, model, _describe(completed))
+        return completed
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood of the rows that have an observed value."""
+        loglik, size, _ = self._totals(X, sample_weight)
+        return loglik / size
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Akaike's information criterion on `X`. Lower is better."""
+        loglik, _, parameters = self._totals(X, sample_weight)
+        return 2 * parameters - 2 * loglik
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion on `X`. Lower is better."""
+        loglik, size, parameters = self._totals(X, sample_weight)
+        return parameters * math.log(size) - 2 * loglik
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """Independent draws from the model, and the component of each."""
+        seed = _seed(np.random if self.random_state is None else self.random_state)
+        with self._model() as model:
+            rows = np.empty((_whole(n_samples, "n_samples", 1), np.shape(self.means_)[1]))
+            labels = np.empty(n_samples, np.int64)
+            _invoke("sample", model, c_uint64(seed), _describe(rows), _describe(labels))
+        return rows, labels
+
+    @cached_property
+    def precisions_cholesky_(self) -> Array:
+        """Upper triangles U, with U @ U.T the precision."""
+        return np.triu(np.linalg.inv(np.linalg.cholesky(self.covariances_)).swapaxes(1, 2))
+
+    @cached_property
+    def precisions_(self) -> Array:
+        """The inverses of the covariances."""
+        return np.asarray(self.precisions_cholesky_ @ self.precisions_cholesky_.swapaxes(1, 2))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **params: Any) -> GaussianMixture:
+        """Changes the constructor's arguments."""
+        if unknown := params.keys() - self.get_params():
+            raise ValueError(f"GaussianMixture has no parameter {min(unknown)!r}")
+        vars(self).update(params)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        """Admits the estimator to pipelines and searches. Only scikit-learn calls it."""
+        utils = import_module("sklearn.utils")
+        inputs = utils.InputTags(allow_nan=True)
+        return utils.Tags("density_estimator", utils.TargetTags(required=False), input_tags=inputs)
+
+    def _fit(self, X: Any, sample_weight: Any, label: bool) -> Array:
+        k, options = _whole(self.n_components, "n_components", 1), self._options()
+        trace = np.empty(min(options.max_iterations + 1, 2**20))
+        options.trace, options.trace_capacity = trace.ctypes.data, len(trace)
+        passes = min(options.max_iterations, 200) if options.tolerance else options.max_iterations
+        report = _fit_report()
+        with self._data(X, sample_weight, k, passes) as (data, info), _handle("model") as model:
+            with _progress(self._print_progress if self.verbose else None) as options.progress:
+                _invoke("fit", data, c_int64(k), options, byref(model), report)
+            self._keep_model(model, _column_names(X))
+            self.converged_: bool = report.stop == _CONVERGED
+            self.n_iter_: int = report.iterations
+            self.lower_bound_: float = report.loglik / info.weight
+            self.lower_bounds_: Array = trace[1 : report.trace_length] / info.weight
+            self.device_: str = _DEVICES[report.device]
+            self._warn_of_flags(model)
+            labels = np.empty(info.rows if label else 0, np.int64)
+            if label:
+                _invoke("predict", data, model, _describe(labels), None)
+        return labels
+
+    def _options(self) -> Any:
+        _one_of(self.covariance_type, "covariance_type", ["full"])
+        _one_of(self.init_params, "init_params", ["k-means++", "kmeans"])
+        _whole(self.verbose_interval, "verbose_interval", 1)
+        weights, means, covariances = self._start()
+        return _fit_options(
+            tolerance=_not_negative(self.tol, "tol"),
+            max_iterations=_whole(self.max_iter, "max_iter", 0),
+            starts=0 if self.n_init is None else _whole(self.n_init, "n_init", 1, 31),
+            accelerate=bool(self.accelerate),
+            seed=0 if self.random_state is None else _seed(self.random_state),
+            ridge=_not_negative(self.reg_covar, "reg_covar"),
+            start_weights=_optional(weights, "weights_init"),
+            start_means=_optional(means, "means_init"),
+            start_covariances=_optional(covariances, "precisions_init"),
+        )
+
+    def _start(self) -> tuple[Any, Any, Any]:
+        if self.warm_start and hasattr(self, "means_"):
+            return self.weights_, self.means_, self.covariances_
+        if self.precisions_init is None:
+            return self.weights_init, self.means_init, None
+        try:
+            covariances = np.linalg.inv(_on_host(self.precisions_init, "precisions_init"))
+        except np.linalg.LinAlgError as error:
+            raise ValueError(f"precisions_init cannot be inverted: {error}") from None
+        return self.weights_init, self.means_init, covariances
+
+    def _print_progress(self, passes: int, loglik: float) -> None:
+        if passes % self.verbose_interval == 0:
+            print(f"pass {passes}: log-likelihood {loglik:.3f}", flush=True)
+
+    def _keep_model(self, model: c_void_p, names: list[str]) -> None:
+        _invoke("model_describe", model, info := _model_info())
+        k, d = info.components, info.columns
+        parts = np.empty(k), np.empty((k, d)), np.empty((k, d, d))
+        _invoke("model_get", model, *map(_describe, parts))
+        for stale in ("precisions_", "precisions_cholesky_", "feature_names_in_"):
+            vars(self).pop(stale, None)
+        self.weights_, self.means_, self.covariances_ = parts
+        self.n_features_in_: int = d
+        if names:
+            self.feature_names_in_: Array = np.array(names, object)
+
+    def _warn_of_flags(self, model: c_void_p) -> None:
+        _invoke("model_describe", model, info := _model_info())
+        for index in range(info.flags):
+            _invoke("model_flag", model, c_int64(index), flag := _flag())
+            if flag.kind != _FLAG_NOT_CONVERGED:
+                warnings.warn(flag.message.decode(), FitWarning, stacklevel=4)
+            elif self.max_iter > 0:  # with 0 the caller asked for the start itself
+                warnings.warn(flag.message.decode(), ConvergenceWarning, stacklevel=4)
+
+    @contextmanager
+    def _data(self, X: Any, weights: Any, k: int, passes: int) -> Iterator[tuple[c_void_p, Any]]:
+        """The prepared table and its gpuem_data_info."""
+        values, device = _describe(X, "X"), _one_of(self.device, "device", _DEVICES)
+        options, stream = _data_options(device=device, components=k, passes=passes), values.stream
+        if weights is not None:
+            counts = _describe(weights, "sample_weight")
+            options.weights, stream = ctypes.pointer(counts), stream or counts.stream
+            if counts.stream not in (None, stream):
+                raise ValueError("X and sample_weight must be on the same CUDA stream")
+        with _handle("data") as data:
+            _invoke("data_create", values, options, byref(data), stream=stream)
+            _invoke("data_describe", data, info := _data_info())
+            yield data, info
+
+    @contextmanager
+    def _model(self) -> Iterator[c_void_p]:
+        """Made from the attributes at each use, so that they can be assigned and pickled."""
+        if not hasattr(self, "means_"):
+            raise NotFittedError("this GaussianMixture is not fitted yet: call fit first")
+        parts = (_describe(getattr(self, x), x) for x in ("weights_", "means_", "covariances_"))
+        with _handle("model") as model:
+            _invoke("model_create", *parts, byref(model))
+            yield model
+
+    @contextmanager
+    def _scoring(self, X: Any, weights: Any = None) -> Iterator[tuple[c_void_p, c_void_p, Any]]:
+        names, fitted = _column_names(X), list(getattr(self, "feature_names_in_", []))
+        if names and fitted and names != fitted:
+            raise ValueError(f"X has the columns {names}, but the model was fitted to {fitted}")
+        with self._model() as model, self._data(X, weights, len(self.weights_), 1) as (data, info):
+            yield data, model, info
+
+    def _totals(self, X: Any, weights: Any) -> tuple[float, float, int]:
+        """The log-likelihood, the sample size and the number of free parameters."""
+        with self._scoring(X, weights) as (data, model, info):
+            if not info.usable_rows:
+                raise ValueError("no row of X has both an observed value and a positive weight")
+            _invoke("estep", data, model, None, byref(loglik := c_double()))
+            _invoke("model_describe", model, described := _model_info())
+        return loglik.value, info.weight, described.parameters
+
+    @staticmethod
+    def _output(info: Any, *columns: int) -> Array:
+        return np.empty((info.rows, *columns), np.float32 if info.precision == _F32 else np.float64)
