@@ -1,0 +1,25 @@
+find_package(Catch2 3.4 REQUIRED)
+include(Catch)
+
+set(GPUEM_CASES_DIR "" CACHE PATH "The reference cases; without them their tests are skipped")
+
+add_subdirectory(support)
+
+# Registers each Catch2 test case of the executable with CTest.
+function(gpuem_discover_tests target)
+  catch_discover_tests(${target} DISCOVERY_MODE PRE_TEST PROPERTIES SKIP_RETURN_CODE 4 TIMEOUT 600)
+endfunction()
+
+add_executable(gpuem_tests cases.cpp)
+target_link_libraries(gpuem_tests PRIVATE gpuem_test_support gpuem Catch2::Catch2WithMain)
+gpuem_discover_tests(gpuem_tests)
+
+set(folders fit bench)
+if(GPUEM_HAS_CUDA)
+  list(APPEND folders cuda)
+endif()
+foreach(folder IN LISTS folders)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
