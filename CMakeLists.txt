@@ -33,6 +33,9 @@ find_package(Threads REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 
+if(GPUEM_HAS_CUDA)
+  add_subdirectory(kernels)
+endif()
 add_subdirectory(src)
 add_subdirectory(capi)
 

@@ -1,0 +1,130 @@
+#include "algebra.hpp"
+
+#include <cublas_v2.h>
+#include <cusolverDn.h>
+#include <dlfcn.h>
+
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "error.hpp"
+#include "pass.hpp"
+
+namespace gpuem::cuda {
+namespace {
+
+/// By its soname, so that a copy that the process has already loaded is the one used.
+void* open_library(const char* name, int major) {
+  const std::string soname = std::string(name) + ".so." + std::to_string(major);
+  void* library = dlopen(soname.c_str(), RTLD_NOW);
+  if (library == nullptr) {
+    fail(Failure::kCuda, "tables of more than ", kernels::kNarrowColumns, " columns need ", soname,
+         " on the GPU. Put its folder in LD_LIBRARY_PATH, or ask for the CPU. The loader said: ",
+         dlerror());
+  }
+  return library;
+}
+
+void* find_symbol(void* library, const char* name) {
+  void* symbol = dlsym(library, name);
+  if (symbol == nullptr) fail(Failure::kCuda, "CUDA's libraries lack ", name);
+  return symbol;
+}
+
+#define GPUEM_SYMBOL(library, name) reinterpret_cast<decltype(&(name))>(find_symbol(library, #name))
+
+struct Libraries {
+  void* blas = open_library("libcublas", CUBLAS_VER_MAJOR);
+  void* solver = open_library("libcusolver", CUSOLVER_VER_MAJOR);
+  decltype(&cublasCreate_v2) create_blas = GPUEM_SYMBOL(blas, cublasCreate_v2);
+  decltype(&cublasSetStream_v2) set_blas_stream = GPUEM_SYMBOL(blas, cublasSetStream_v2);
+  decltype(&cublasDtrsmBatched) solve = GPUEM_SYMBOL(blas, cublasDtrsmBatched);
+  decltype(&cublasDgemmStridedBatched) multiply = GPUEM_SYMBOL(blas, cublasDgemmStridedBatched);
+  decltype(&cusolverDnCreate) create_solver = GPUEM_SYMBOL(solver, cusolverDnCreate);
+  decltype(&cusolverDnSetStream) set_solver_stream = GPUEM_SYMBOL(solver, cusolverDnSetStream);
+  decltype(&cusolverDnDpotrfBatched) factor = GPUEM_SYMBOL(solver, cusolverDnDpotrfBatched);
+};
+
+const Libraries& libraries() {
+  static const Libraries loaded;
+  return loaded;
+}
+
+void check_status(int status, bool out_of_memory, const char* library) {
+  if (status == 0) return;
+  cudaGetLastError();
+  if (out_of_memory) fail(Failure::kOutOfMemory, "out of GPU memory in ", library);
+  fail(Failure::kCuda, library, " failed with status ", status);
+}
+
+void check(cublasStatus_t status) {
+  check_status(status, status == CUBLAS_STATUS_ALLOC_FAILED, "cuBLAS");
+}
+
+void check(cusolverStatus_t status) {
+  check_status(status, status == CUSOLVER_STATUS_ALLOC_FAILED, "cuSOLVER");
+}
+
+}  // namespace
+
+/// Never destroyed: at exit the libraries may be gone already.
+struct Algebra::Handles {
+  int device;
+  cublasHandle_t blas = nullptr;
+  cusolverDnHandle_t solver = nullptr;
+  Handles* next = nullptr;
+};
+
+namespace {
+
+std::mutex spare_lock;
+Algebra::Handles* spare_handles = nullptr;
+
+Algebra::Handles* take_handles(int device) {
+  const std::scoped_lock guard(spare_lock);
+  for (Algebra::Handles** link = &spare_handles; *link != nullptr; link = &(*link)->next) {
+    if ((*link)->device == device) return std::exchange(*link, (*link)->next);
+  }
+  return new Algebra::Handles{device};
+}
+
+}  // namespace
+
+void Algebra::Shelve::operator()(Handles* handles) const {
+  const std::scoped_lock guard(spare_lock);
+  handles->next = std::exchange(spare_handles, handles);
+}
+
+Algebra::Algebra(const Queue& queue)
+    : stream_(queue.stream()), handles_(take_handles(queue.device().number)) {
+  if (handles_->blas == nullptr) check(libraries().create_blas(&handles_->blas));
+  if (handles_->solver == nullptr) check(libraries().create_solver(&handles_->solver));
+  check(libraries().set_blas_stream(handles_->blas, stream_));
+  check(libraries().set_solver_stream(handles_->solver, stream_));
+}
+
+void Algebra::factor(const kernels::Factors& factors) const {
+  const int n = factors.factors.order;
+  const double one = 1;
+  kernels::point_at_factors(factors, stream_);
+  check(libraries().factor(handles_->solver, CUBLAS_FILL_MODE_LOWER, n, factors.pointers, n,
+                           factors.failures, factors.count));
+  kernels::ready_whiteners(factors, stream_);
+  check(libraries().solve(handles_->blas, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_N,
+                          CUBLAS_DIAG_NON_UNIT, n, n, &one, factors.pointers, n,
+                          factors.pointers + factors.count, n, factors.count));
+}
+
+void Algebra::multiply(const kernels::Matrices& left, const kernels::Matrices& right,
+                       Transpose transpose, const kernels::Matrices& out, int count) const {
+  const int n = out.order;
+  const double one = 1;
+  const double zero = 0;
+  check(libraries().multiply(
+      handles_->blas, transpose == Transpose::kLeft ? CUBLAS_OP_T : CUBLAS_OP_N,
+      transpose == Transpose::kRight ? CUBLAS_OP_T : CUBLAS_OP_N, n, n, n, &one, left.data, n,
+      left.stride, right.data, n, right.stride, &zero, out.data, n, out.stride, count));
+}
+
+}  // namespace gpuem::cuda

@@ -1,0 +1,287 @@
+#include "engine.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "algebra.hpp"
+#include "workspace.hpp"
+
+namespace gpuem::cuda {
+namespace {
+
+using namespace kernels;
+
+class DeviceEngine final : public Engine {
+ public:
+  DeviceEngine(std::shared_ptr<const DeviceRows> rows, const Job& job, Context& context,
+               const Queue& queue)
+      : rows_(std::move(rows)),
+        job_(job),
+        context_(context),
+        stream_(queue.stream()),
+        components_(job.shape.all_components()),
+        columns_(job.shape.columns),
+        multiprocessors_(queue.device().multiprocessors),
+        plan_(make_plan(rows_->chunks(), job, queue.device())),
+        space_(plan_, job, rows_->precision() == Type::kF32, queue),
+        mixtures_{job.shape, space_.mixtures},
+        totals_{job.shape, space_.totals},
+        sent_(mixtures_.size()),
+        received_(totals_.size()) {
+    if (!is_narrow(job.shape)) algebra_.emplace(queue);
+  }
+
+  DeviceEngine(const DeviceEngine&) = delete;
+  DeviceEngine& operator=(const DeviceEngine&) = delete;
+
+  /// After a failure, the GPU may still be using the pinned memory.
+  ~DeviceEngine() override {
+    if (!running_) return;
+    const DeviceScope scope(rows_->place());
+    cudaStreamSynchronize(stream_);
+  }
+
+  void start(std::span<const Mixture* const> mixtures) override {
+    const Queue queue(rows_->place(), context_);
+    flatten(mixtures);
+    running_ = true;
+    if (plan_.all_fused()) return run_fused(queue);
+    const int64_t wanted = job_.moments ? totals_.size() : job_.shape.models;
+    queue.copy(space_.mixtures, sent_.data(), mixtures_.size());
+    queue.set_bytes(totals_.data, 0, wanted);
+    if (space_.components.matrices > 0) factor_components();
+    for (const Step& step : plan_.steps) run(step);
+    queue.copy(received_.data(), totals_.data, wanted);
+  }
+
+  Statistics finish() override {
+    Queue(rows_->place(), context_).wait();
+    running_ = false;
+    return {job_.shape, received_.data()};
+  }
+
+ private:
+  void flatten(std::span<const Mixture* const> mixtures) const {
+    const int64_t stride = mixtures_.stride();
+    context_.team.run(components_, 4.0 * static_cast<double>(mixtures_.size()),
+                      [&](int64_t c, int) {
+                        const Mixture& mixture = *mixtures[c / job_.shape.components];
+                        const auto k = static_cast<int>(c % job_.shape.components);
+                        double* out = sent_.data() + c * stride;
+                        *out++ = mixture.weights[k];
+                        *out++ = std::log(mixture.weights[k]);
+                        std::copy_n(mixture.covariance(k), columns_ * columns_,
+                                    std::copy_n(mixture.mean(k), columns_, out));
+                      });
+  }
+
+  [[nodiscard]] NarrowPass narrow(const Step& step, bool score, bool accumulate) const {
+    return {step.narrow,
+            space_.batch(step),
+            space_.dividers + step.first_divider,
+            step.divisions,
+            score,
+            accumulate,
+            space_.partials};
+  }
+
+  /// Small problems are bound by the number of things queued, so this does without the copies.
+  void run_fused(const Queue& queue) const {
+    const bool rides = mixtures_.size() <= kInlineMixtures;
+    if (!rides) queue.copy(space_.mixtures, sent_.data(), mixtures_.size());
+    for (const Step& step : plan_.steps) {
+      narrow_pass(narrow(step, true, true), rides ? Mixtures{job_.shape, sent_.data()} : mixtures_,
+                  rides, stream_);
+      add_partials(space_.partials, step.divisions, totals_.size(), totals_.size(),
+                   &step == &plan_.steps.front() ? nullptr : totals_.data,
+                   &step == &plan_.steps.back() ? received_.data() : totals_.data, stream_);
+    }
+  }
+
+  void multiply(const Matrices& left, const Matrices& right, Transpose transpose,
+                const Matrices& out) const {
+    if (algebra_) return algebra_->multiply(left, right, transpose, out, components_);
+    multiply_narrow(left, transpose == Transpose::kLeft, right, out, components_, stream_);
+  }
+
+  void factor_patterns(const Patterns& patterns, const Factors& factors,
+                       const Projections& whiteners) const {
+    gather_covariances(mixtures_, patterns, factors.factors, stream_);
+    algebra_->factor(factors);
+    if (whiteners.fragments == nullptr) return;
+    arrange_projections(mixtures_, patterns, factors.whiteners, single(), whiteners, stream_);
+    find_constants(factors, patterns, components_, whiteners.constants, stream_);
+  }
+
+  void factor_components() const {
+    const Patterns whole{.count = 1};
+    const Factors factors = space_.components.factors(columns_, components_);
+    if (algebra_) {
+      factor_patterns(whole, factors, space_.whiteners);
+    } else {
+      whiten_components(mixtures_, factors.whiteners, stream_);
+    }
+    const bool missing_side = plan_.has(Kind::kMissingSide);
+    const bool observed_side = plan_.has(Kind::kObservedSide);
+    if (!missing_side && !observed_side) return;
+    const Matrices precisions = space_.components.spare(columns_);
+    multiply(factors.whiteners, factors.whiteners, Transpose::kLeft, precisions);
+    if (observed_side) arrange_side(mixtures_, precisions, space_.observed_side, stream_);
+    if (!missing_side) return;
+    arrange_side(mixtures_, precisions, space_.missing_side, stream_);
+    arrange_projections(mixtures_, whole, precisions, single(), space_.precisions, stream_);
+  }
+
+  void run(const Step& step) const {
+    const Batch batch = space_.batch(step);
+    if (step.kind == Kind::kEmpty) return find_responsibilities(step);
+    if (step.kind == Kind::kObservedSide) return run_observed_side(step);
+    if (step.kind == Kind::kShared) return run_tiles(step);
+    const Blocks blocks{batch, mixtures_, space_.missing_side, space_.sums};
+    project_rows(batch, space_.precisions, components_, Projection::kPull, multiprocessors_,
+                 stream_);
+    sweep(step, blocks, Sweep::kSolve);
+    run_tiles(step);
+    if (!job_.moments) return;
+    bound_sums(blocks, space_.partials, stream_);
+    sweep(step, blocks, Sweep::kInvert);
+    add_residuals(blocks, totals_, stream_);
+  }
+
+  void run_observed_side(const Step& step) const {
+    const Batch batch = space_.batch(step);
+    const Reals distances = job_.moments ? batch.fills : Reals{};
+    const Blocks blocks{batch, mixtures_, space_.observed_side, space_.sums, distances};
+    sweep(step, blocks, job_.outputs.completed ? Sweep::kSolve : Sweep::kScore);
+    find_responsibilities(step);
+    if (!job_.moments) return;
+    bound_sums(blocks, space_.partials, stream_);
+    sweep(step, blocks, Sweep::kInvert);
+    const Matrices covariances{space_.mixtures + (mixtures_.covariance(0) - mixtures_.data),
+                               columns_, mixtures_.stride()};
+    const Matrices gradients = space_.scratch.factors(columns_, components_).factors;
+    const Matrices half = space_.scratch.spare(columns_);
+    collect_gradients(blocks, gradients, space_.pulls, stream_);
+    multiply(covariances, gradients, Transpose::kNeither, half);
+    multiply(half, covariances, Transpose::kNeither, gradients);
+    add_gradients(blocks, gradients, space_.pulls, totals_, stream_);
+  }
+
+  void sweep(const Step& step, const Blocks& blocks, Sweep sweep) const {
+    for (const Segment& segment : step.segments) {
+      const int order = segment.capacity;
+      if (order <= kLargestSmallBlock) {
+        sweep_blocks(blocks, segment, sweep, stream_);
+        continue;
+      }
+      const int64_t items = int64_t{segment.rows} * components_;
+      const int room = space_.scratch.room(order);
+      for (int64_t first = 0; first < items; first += room) {
+        const auto count = static_cast<int>(std::min<int64_t>(room, items - first));
+        const LargeBlocks large{segment, first, space_.scratch.factors(order, count),
+                                space_.scratch.spare(order)};
+        gather_blocks(blocks, large, stream_);
+        algebra_->factor(large.factors);
+        if (sweep == Sweep::kInvert) {
+          const Matrices& whiteners = large.factors.whiteners;
+          algebra_->multiply(whiteners, whiteners, Transpose::kLeft, large.inverses, count);
+        }
+        apply_blocks(blocks, large, sweep, stream_);
+      }
+    }
+  }
+
+  void find_responsibilities(const Step& step) const {
+    const Batch batch = space_.batch(step);
+    if (job_.assignment) return assign_rows(batch, job_.assignment, components_, stream_);
+    softmax(batch, mixtures_, job_.outputs, job_.moments, step.kind == Kind::kEmpty,
+            space_.partials, stream_);
+    const int models = job_.shape.models;
+    add_partials(space_.partials, softmax_blocks(batch, job_.shape), models, models, totals_.data,
+                 totals_.data, stream_);
+    if (job_.outputs.completed && step.kind != Kind::kShared) {
+      impute_rows(batch, mixtures_, job_.outputs.completed, stream_);
+    }
+  }
+
+  void run_tiles(const Step& step) const {
+    if (algebra_) return run_wide_tiles(step);
+    if (!step.fused) {
+      if (!job_.assignment) narrow_pass(narrow(step, true, false), mixtures_, false, stream_);
+      find_responsibilities(step);
+    }
+    if (!job_.moments) return;
+    narrow_pass(narrow(step, step.fused, true), mixtures_, false, stream_);
+    add_partials(space_.partials, step.divisions, totals_.size(), totals_.size(), totals_.data,
+                 totals_.data, stream_);
+  }
+
+  void run_wide_tiles(const Step& step) const {
+    const Batch batch = space_.batch(step);
+    const bool patched = step.kind == Kind::kMissingSide;
+    const Patterns patterns{batch.pieces + batch.piece_count, space_.dividers + step.first_divider,
+                            batch.lists, step.divisions};
+    const Factors factors = space_.scratch.factors(columns_, step.divisions * components_);
+    const Projections& whiteners = step.own_factors ? space_.pattern_whiteners : space_.whiteners;
+    if (step.own_factors) factor_patterns(patterns, factors, whiteners);
+    if (!job_.assignment) {
+      project_rows(batch, whiteners, components_,
+                   patched ? Projection::kWhitenPatched : Projection::kWhiten, multiprocessors_,
+                   stream_);
+    }
+    find_responsibilities(step);
+    if (!job_.moments) return;
+    const Statistics partials{job_.shape, space_.partials};
+    scatter_rows(batch, whiteners, patched, partials, stream_);
+    if (step.own_factors) return add_patterns(patterns, factors, partials);
+    add_partials(partials.moments(0), batch.piece_count, partials.size(),
+                 partials.size() - job_.shape.models, totals_.moments(0), totals_.moments(0),
+                 stream_);
+  }
+
+  void add_patterns(const Patterns& patterns, const Factors& factors,
+                    const Statistics& partials) const {
+    const Matrices half = space_.scratch.spare(columns_);
+    const Matrices scatters{space_.scatters, columns_, half.stride};
+    const PatternMoments moments{patterns, factors, scatters, space_.pattern_sums,
+                                 space_.whitened_sums};
+    const auto transform = [&](const Matrices& by) {
+      algebra_->multiply(by, scatters, Transpose::kNeither, half, factors.count);
+      algebra_->multiply(half, by, Transpose::kRight, scatters, factors.count);
+    };
+    gather_moments(moments, partials, stream_);
+    transform(factors.whiteners);
+    complete_moments(moments, components_, stream_);
+    transform(factors.factors);
+    add_pattern_moments(moments, totals_, stream_);
+  }
+
+  [[nodiscard]] bool single() const { return rows_->precision() == Type::kF32; }
+
+  std::shared_ptr<const DeviceRows> rows_;
+  Job job_;
+  Context& context_;
+  cudaStream_t stream_;
+  int components_;  // of all the models
+  int columns_;
+  int multiprocessors_;
+  Plan plan_;
+  Workspace space_;
+  Mixtures mixtures_;
+  Statistics totals_;
+  PinnedMemory sent_;
+  PinnedMemory received_;
+  std::optional<Algebra> algebra_;  // for wide tables
+  bool running_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_engine(std::shared_ptr<const DeviceRows> rows, const Job& job,
+                                    Context& context) {
+  const Queue queue(rows->place(), context);
+  return std::make_unique<DeviceEngine>(std::move(rows), job, context, queue);
+}
+
+}  // namespace gpuem::cuda

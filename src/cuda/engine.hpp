@@ -1,0 +1,13 @@
+// Passes over rows on a GPU.
+#pragma once
+
+#include <memory>
+
+#include "rows.hpp"
+
+namespace gpuem::cuda {
+
+std::unique_ptr<Engine> make_engine(std::shared_ptr<const DeviceRows> rows, const Job& job,
+                                    Context& context);
+
+}  // namespace gpuem::cuda

@@ -1,0 +1,95 @@
+#include "gpu.hpp"
+
+#include <cuda.h>
+#include <dlfcn.h>
+#include <link.h>
+
+#include <atomic>
+#include <cstring>
+
+#include "buffers.hpp"
+#include "error.hpp"
+#include "rows.hpp"
+#include "tables.hpp"
+
+namespace gpuem::gpu {
+namespace {
+
+void require_gpu() {
+  if (const char* reason = cuda::obstacle()) fail(Failure::kNoGpu, "no GPU can be used: ", reason);
+}
+
+/// The driver's query, if anything in the process has loaded the driver. If nothing has, there is
+/// no device memory, and a CPU fit should not pay for starting it.
+decltype(&cuPointerGetAttributes) pointer_query() {
+  static std::atomic<void*> query = nullptr;
+  const auto is_driver = [](dl_phdr_info* library, std::size_t /*size*/, void* /*user*/) -> int {
+    return std::strstr(library->dlpi_name, "/libcuda.so") != nullptr ? 1 : 0;
+  };
+  if (query == nullptr && dl_iterate_phdr(is_driver, nullptr) != 0) {
+    if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
+      query = dlsym(driver, "cuPointerGetAttributes");
+    }
+  }
+  return reinterpret_cast<decltype(&cuPointerGetAttributes)>(query.load());
+}
+
+}  // namespace
+
+int count() noexcept {
+  int count = 0;
+  return cuda::obstacle() == nullptr && cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
+
+int current() {
+  require_gpu();
+  int device = 0;
+  cuda::check(cudaGetDevice(&device), "finding the current GPU");
+  return device;
+}
+
+int owner(const void* pointer) {
+  require_gpu();
+  cudaPointerAttributes attributes{};
+  cuda::check(cudaPointerGetAttributes(&attributes, pointer), "looking up a pointer");
+  const bool on_gpu =
+      attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
+  return on_gpu ? attributes.device : kHost;
+}
+
+bool is_device_only(const void* pointer) {
+  const auto query = pointer_query();
+  if (query == nullptr) return false;
+  CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
+  unsigned type = 0;
+  unsigned managed = 0;
+  void* values[] = {&type, &managed};
+  return query(2, names, values, reinterpret_cast<CUdeviceptr>(pointer)) == CUDA_SUCCESS &&
+         type == CU_MEMORYTYPE_DEVICE && managed == 0;
+}
+
+std::shared_ptr<void> allocate(std::size_t bytes, int device, Context& context) {
+  const auto memory = std::make_shared<cuda::DeviceMemory>();
+  void* pointer = nullptr;
+  memory->reserve(pointer, bytes);
+  memory->allocate(cuda::Queue(device, context));
+  return {memory, pointer};
+}
+
+void copy_bytes(void* to, const void* from, std::size_t bytes, int device, Context& context) {
+  const cuda::Queue queue(device, context);
+  queue.copy(static_cast<char*>(to), static_cast<const char*>(from), bytes);
+  queue.wait();
+}
+
+void copy_on_device(const Array& to, const Array& from, Context& context) {
+  const cuda::Queue queue(to.place, context);
+  kernels::copy_array(to, from, queue.stream());
+  queue.wait();
+}
+
+std::unique_ptr<Rows> prepare(const Table& table, Type precision, Context& context) {
+  return std::make_unique<cuda::DeviceRows>(table, precision, cuda::Sharing::kWhereItPays, context);
+}
+
+}  // namespace gpuem::gpu

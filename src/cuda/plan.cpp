@@ -1,0 +1,236 @@
+#include "plan.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+namespace gpuem::cuda {
+int knob(const char* name, int value) {
+  const char* e = getenv(name);
+  return e ? atoi(e) : value;
+}
+namespace {
+
+using kernels::Kind;
+using kernels::kNarrowWarps;
+using kernels::kSlotGroup;
+using kernels::NarrowShape;
+using kernels::Segment;
+
+int eights(int columns) { return ceil_div(columns, 8); }
+
+class Planner {
+ public:
+  Planner(const Job& job, const Device& device)
+      : job_(job), device_(device), components_(job.shape.all_components()) {}
+
+  void add(const Chunk& chunk) {
+    const auto style = [&](const Segment& segment) {
+      const bool shared = segment.kind == Kind::kShared;
+      const int variant =
+          is_narrow(job_.shape) ? eights(segment.width) : segment.width / job_.shape.columns;
+      return std::pair(segment.kind, shared ? variant : 0);
+    };
+    for (auto first = chunk.segments.begin(); first != chunk.segments.end();) {
+      const auto last = std::find_if(first, chunk.segments.end(), [&](const Segment& segment) {
+        return style(segment) != style(*first);
+      });
+      if (first->kind != Kind::kEmpty || job_.outputs) add_alike({first, last}, chunk.slots);
+      first = last;
+    }
+  }
+
+  Plan take() { return std::move(plan_); }
+
+ private:
+  /// Segments that the same kernels take.
+  void add_alike(std::span<const Segment> segments, const kernels::Slots& slots) {
+    const Segment& front = segments.front();
+    const bool tiled = front.kind == Kind::kShared || front.kind == Kind::kMissingSide;
+    Step blank{.kind = front.kind, .batch = {slots}};
+    if (tiled && is_narrow(job_.shape)) {
+      blank.narrow = narrow_shape(segments, slots.values.single);
+      blank.fused = job_.moments && !job_.assignment && blank.narrow.group == job_.shape.components;
+    }
+    blank.own_factors =
+        !is_narrow(job_.shape) && front.kind == Kind::kShared && front.width < job_.shape.columns;
+
+    const auto budget = static_cast<int64_t>(device_.workspace_bytes);
+    const int64_t pattern_bytes = 6 * sizeof(double) * job_.shape.columns * job_.shape.columns;
+    const int64_t real_bytes = slots.values.single ? sizeof(float) : sizeof(double);
+    Step step = blank;
+    int64_t room = budget;
+    for (Segment segment : segments) {
+      const int64_t slot_bytes = blank.fused && front.kind == Kind::kShared
+                                     ? 0
+                                     : components_ * real_bytes * (1 + fills_each(segment));
+      while (segment.rows > 0) {
+        if (blank.own_factors) room -= components_ * pattern_bytes;
+        int64_t rows = slot_bytes == 0 ? segment.rows : room / slot_bytes / kSlotGroup * kSlotGroup;
+        if (step.segments.empty())
+          rows = std::max<int64_t>(
+              rows,
+              budget / 2 / std::max<int64_t>(slot_bytes, 1) / kSlotGroup * kSlotGroup + kSlotGroup);
+        if (rows <= 0) {
+          finish(std::exchange(step, blank));
+          room = budget;
+          continue;
+        }
+        const auto taken = static_cast<int>(std::min<int64_t>(rows, segment.rows));
+        room -= append(step, segment.slice(0, taken)) * slot_bytes;
+        segment = segment.slice(taken, segment.rows - taken);
+      }
+    }
+    finish(std::move(step));
+  }
+
+  /// The working values for each row and component, beside its score.
+  [[nodiscard]] int fills_each(const Segment& segment) const {
+    return segment.kind == Kind::kObservedSide && !job_.outputs.completed ? 1 : segment.capacity;
+  }
+
+  /// Returns the slots taken.
+  int append(Step& step, Segment part) const {
+    kernels::Batch& batch = step.batch;
+    if (step.segments.empty()) batch.first_slot = part.slot;
+    part.fills = batch.fill_count;
+    part.pattern = step.own_factors ? static_cast<int>(step.segments.size()) : 0;
+    batch.slot_count += part.slots();
+    batch.fill_count += int64_t{part.slots()} * fills_each(part);
+    step.segments.push_back(part);
+    return part.slots();
+  }
+
+  /// The largest block that the rows can keep busy and shared memory can hold.
+  [[nodiscard]] NarrowShape narrow_shape(std::span<const Segment> segments, bool single) const {
+    const int k = job_.shape.components;
+    const bool fusable = job_.moments && k <= kNarrowWarps;
+    NarrowShape shape{
+        .single = single,
+        .patched = segments.front().kind == Kind::kMissingSide,
+        .columns = job_.shape.columns,
+        .blocks = eights(segments.front().width),
+        .group = fusable ? k : ceil_div(components_, ceil_div(components_, kNarrowWarps))};
+    const int slots = segments.back().slot + segments.back().slots() - segments.front().slot;
+    const int typical = slots / static_cast<int>(segments.size()) / kSlotGroup;
+    shape.slices = std::min(kNarrowWarps / shape.group, typical);
+    const int stage_rows = shape.blocks <= 2 ? knob("STAGE12", 256) : knob("STAGE34", 128);
+    shape.slice_rows =
+        kSlotGroup *
+        std::clamp(std::min(stage_rows / kSlotGroup, 2 * typical) / shape.slices, 1, 8);
+    while (std::cmp_greater(kernels::narrow_shared_bytes(shape), device_.shared_bytes)) {
+      if (shape.slice_rows > kSlotGroup) {
+        shape.slice_rows -= kSlotGroup;
+      } else if (shape.slices > 1) {
+        --shape.slices;
+      } else {
+        --shape.group;
+      }
+    }
+    return shape;
+  }
+
+  void finish(Step step) {
+    step.first_piece = static_cast<int>(plan_.pieces.size());
+    step.first_divider = static_cast<int>(plan_.dividers.size());
+    if (step.narrow.group > 0) {
+      divide_among_blocks(step);
+    } else {
+      divide_among_warps(step);
+    }
+    step.divisions = static_cast<int>(plan_.dividers.size()) - step.first_divider;
+    step.batch.piece_count = pieces_of(step);
+    plan_.dividers.push_back(step.batch.piece_count);
+    if (step.own_factors) {
+      plan_.pieces.insert(plan_.pieces.end(), step.segments.begin(), step.segments.end());
+    }
+    plan_.steps.push_back(std::move(step));
+  }
+
+  [[nodiscard]] int pieces_of(const Step& step) const {
+    return static_cast<int>(plan_.pieces.size()) - step.first_piece;
+  }
+
+  /// One wave of blocks with equal work, counting each piece's factorisation as so many rows.
+  void divide_among_blocks(const Step& step) {
+    int resident = 0;
+    check(kernels::configure_narrow_pass(step.narrow, device_.shared_bytes, resident),
+          "configuring a kernel");
+    const int groups = ceil_div(components_, step.narrow.group);
+    const int blocks = std::max(1, resident * device_.multiprocessors / groups);
+    const int overhead = kSlotGroup * step.narrow.slices * knob("OVERHEAD", 6);
+    const int64_t work = step.batch.slot_count + overhead * (std::ssize(step.segments) + blocks);
+    int64_t share = std::max<int64_t>(
+        work / blocks, overhead + kSlotGroup * step.narrow.slices * knob("LEAST", 1));
+    while (!deal(step, share, overhead, blocks)) share += share / 128 + kSlotGroup;
+  }
+
+  /// Fills blocks in turn up to their share. Returns whether there were enough.
+  bool deal(const Step& step, int64_t share, int overhead, int blocks) {
+    plan_.pieces.resize(step.first_piece);
+    plan_.dividers.resize(step.first_divider);
+    int64_t room = 0;
+    for (const Segment& segment : step.segments) {
+      for (int first = 0; first < segment.rows;) {
+        if (room < overhead + kSlotGroup) {
+          if (blocks-- == 0) return false;
+          plan_.dividers.push_back(pieces_of(step));
+          room = share;
+        }
+        const int64_t fits = (room - overhead) / kSlotGroup * kSlotGroup;
+        const Segment piece =
+            segment.slice(first, static_cast<int>(std::min<int64_t>(fits, segment.rows - first)));
+        plan_.pieces.push_back(piece);
+        first += piece.rows;
+        room -= overhead + piece.slots();
+      }
+    }
+    return true;
+  }
+
+  /// Enough pieces for several waves of `scatter_rows`, if their partial sums fit.
+  void divide_among_warps(const Step& step) {
+    const int kWarpsWanted = knob("WAVES", 6) * 16;  // for each multiprocessor
+    constexpr int kLeastRows = 256;
+    const int64_t jobs = int64_t{components_} * kernels::scatter_jobs(job_.shape.columns);
+    const auto fitting = static_cast<int64_t>(
+        device_.workspace_bytes / (Statistics{job_.shape, nullptr}.size() * sizeof(double)));
+    const bool scatters = job_.moments && step.kind != Kind::kObservedSide;
+    const int64_t wanted = scatters ? int64_t{kWarpsWanted} * device_.multiprocessors / jobs : 1;
+    const auto pieces = static_cast<int>(std::max<int64_t>(1, std::min(wanted, fitting)));
+    const int longest = std::max(kLeastRows, ceil_div(step.batch.slot_count, pieces));
+    for (const Segment& segment : step.segments) {
+      plan_.dividers.push_back(pieces_of(step));
+      const int rows =
+          round_up(ceil_div(segment.rows, ceil_div(segment.rows, longest)), kSlotGroup);
+      for (int first = 0; first < segment.rows; first += rows) {
+        plan_.pieces.push_back(segment.slice(first, std::min(rows, segment.rows - first)));
+      }
+    }
+  }
+
+  const Job& job_;
+  const Device& device_;
+  int components_;
+  Plan plan_;
+};
+
+}  // namespace
+
+bool Plan::has(Kind kind) const {
+  return std::ranges::any_of(steps, [&](const Step& step) { return step.kind == kind; });
+}
+
+bool Plan::all_fused() const {
+  return !steps.empty() && std::ranges::all_of(steps, [](const Step& step) {
+    return step.fused && step.kind == Kind::kShared;
+  });
+}
+
+Plan make_plan(std::span<const Chunk> chunks, const Job& job, const Device& device) {
+  Planner planner(job, device);
+  for (const Chunk& chunk : chunks) planner.add(chunk);
+  return planner.take();
+}
+
+}  // namespace gpuem::cuda

@@ -1,0 +1,42 @@
+// Divides a job's rows into batches that fit the workspace, and those into pieces that fill the
+// GPU.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backend.hpp"
+#include "chunk.hpp"
+#include "pass.hpp"
+
+namespace gpuem::cuda {
+
+/// One batch, and how to launch its kernels.
+struct Step {
+  kernels::Kind kind;
+  bool own_factors;  // a wide table's shared patterns with gaps: they are factored with the batch
+  bool fused;        // one narrow kernel scores and sums
+  kernels::Batch batch;                    // its device pointers are left to the workspace
+  std::vector<kernels::Segment> segments;  // its parts of the chunk's segments
+  kernels::NarrowShape narrow;
+  int first_piece;    // among the plan's pieces; `segments` follow the batch's own
+  int first_divider;  // among the plan's dividers
+  int divisions;      // narrow: thread blocks; wide: segments
+};
+
+struct Plan {
+  std::vector<Step> steps;
+  std::vector<kernels::Segment> pieces;
+  std::vector<int> dividers;  // the first piece of each division of a step, and one past the last
+
+  [[nodiscard]] bool has(kernels::Kind kind) const;
+
+  /// Whether a pass is nothing but fused kernels on shared patterns.
+  [[nodiscard]] bool all_fused() const;
+};
+
+Plan make_plan(std::span<const Chunk> chunks, const Job& job, const Device& device);
+
+inline bool is_narrow(const Shape& shape) { return shape.columns <= kernels::kNarrowColumns; }
+
+}  // namespace gpuem::cuda

@@ -1,0 +1,75 @@
+// CUDA's errors and devices.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+
+#include "context.hpp"
+
+namespace gpuem::cuda {
+
+/// Throws unless `status` is success. `doing` completes "CUDA failed while ...".
+void check(cudaError_t status, const char* doing);
+
+/// Why no GPU can be used, or null.
+const char* obstacle() noexcept;
+
+/// Makes a device current, and then the caller's again.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device) noexcept;
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  int previous_ = -1;
+};
+
+/// A GPU, and the sizes at which the back end divides its work there.
+struct Device {
+  int number;
+  int multiprocessors;
+  int shared_bytes;             // the most dynamic shared memory for a block
+  std::size_t workspace_bytes;  // for each of a pass's larger working arrays
+  int chunk_rows;
+  cudaMemPool_t pool;
+};
+
+/// Lives as long as the process. Tests lower its sizes to reach the paths of large problems.
+Device& device(int number);
+
+/// Where a call's work is queued. The device is current while this lives.
+class Queue {
+ public:
+  Queue(int number, const Context& context)
+      : scope_(number),
+        device_(cuda::device(number)),
+        stream_(static_cast<cudaStream_t>(context.stream)) {}
+
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] cudaStream_t stream() const { return stream_; }
+
+  /// In any direction. Pageable host memory may be reused as soon as this returns.
+  template <class T>
+  void copy(T* to, const T* from, std::size_t count) const {
+    if (count == 0) return;
+    check(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, stream_), "copying");
+  }
+
+  template <class T>
+  void set_bytes(T* to, int byte, std::size_t count) const {
+    check(cudaMemsetAsync(to, byte, count * sizeof(T), stream_), "clearing memory");
+  }
+
+  /// Waits for the work, and reports any launch that failed.
+  void wait() const;
+
+ private:
+  DeviceScope scope_;
+  const Device& device_;
+  cudaStream_t stream_;
+};
+
+}  // namespace gpuem::cuda
