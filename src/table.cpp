@@ -23,12 +23,20 @@ void check_table(const Summary& summary) {
            summary.columns[column].magnitude, ", past the limit of ", kLargest,
            " that keeps variances finite; rescale it, or mark the value as missing");
     }
+    const double size = std::max(1.0, summary.columns[column].magnitude);
+    if (!(summary.columns[column].weight * size * size < 1e300)) {
+      fail(Failure::kInvalidWeights, "the row weights are so large that sums over column ",
+           Index{column}, " overflow; rescale them");
+    }
   }
 }
 
 Type working_precision(Type requested, const Summary& summary) {
   const auto safe = [](const ColumnSummary& column) {
-    return column.magnitude == 0 || (column.magnitude > 1e-10 && column.magnitude < 1e10);
+    const auto within = [](double value, double low, double high) {
+      return value == 0 || (value > low && value < high);
+    };
+    return within(column.magnitude, 1e-10, 1e10) && within(column.weight, 1e-6, 1e15);
   };
   return std::ranges::all_of(summary.columns, safe) ? requested : Type::kF64;
 }
