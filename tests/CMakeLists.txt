@@ -5,12 +5,15 @@ set(GPUEM_CASES_DIR "" CACHE PATH "The reference cases; without them their tests
 
 add_subdirectory(support)
 
-# Registers each Catch2 test case of the executable with CTest.
+# Registers each Catch2 test case of the executable with CTest. A skip is read from the summary,
+# because Catch2 3.4 gives it the same exit code as four failed assertions.
 function(gpuem_discover_tests target)
-  catch_discover_tests(${target} DISCOVERY_MODE PRE_TEST PROPERTIES SKIP_RETURN_CODE 4 TIMEOUT 600)
+  catch_discover_tests(${target} DISCOVERY_MODE PRE_TEST
+    PROPERTIES SKIP_REGULAR_EXPRESSION "cases:.1...1.skipped" TIMEOUT 600)
 endfunction()
 
-add_executable(gpuem_tests cases.cpp)
+add_executable(gpuem_tests
+  arrays.cpp cases.cpp extremes.cpp models.cpp operations.cpp refusals.cpp)
 target_link_libraries(gpuem_tests PRIVATE gpuem_test_support gpuem Catch2::Catch2WithMain)
 gpuem_discover_tests(gpuem_tests)
 

@@ -2,7 +2,7 @@ find_package(nlohmann_json 3 REQUIRED)
 
 # It calls the C ABI but does not link it: each user adds gpuem, or gpuem_capi to reach inside.
 add_library(gpuem_test_support STATIC
-  backends.cpp handles.cpp matrix.cpp oracle.cpp problems.cpp reference_cases.cpp)
+  backends.cpp calls.cpp handles.cpp matrix.cpp oracle.cpp problems.cpp reference_cases.cpp)
 target_include_directories(gpuem_test_support PUBLIC .. ${PROJECT_SOURCE_DIR}/capi/include)
 target_link_libraries(gpuem_test_support PUBLIC Catch2::Catch2 PRIVATE nlohmann_json::nlohmann_json)
 # Tests spend their time in the library and the oracle, so their own code is built for a quick
