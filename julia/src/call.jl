@@ -1,0 +1,70 @@
+const STATUSES = (
+    :null_pointer, :invalid_argument, :shape_mismatch, :not_finite, :not_positive_definite,
+    :invalid_weights, :not_enough_data, :wrong_memory, :limit_exceeded, :no_gpu, :out_of_memory,
+    :cuda_failure, :internal_error,
+)
+
+"""
+    GMMEM.Error
+
+A call was refused or failed. `message` names the cause, counting rows, columns and components
+from 1. `status` is one of $(join(("`:$status`" for status in STATUSES), ", ")).
+
+# Example
+```julia
+try
+    GMMEM.fit([1.0 2.0; Inf 3.0], 1)
+catch failure
+    failure.status  # :not_finite
+end
+```
+"""
+struct Error <: Exception
+    status::Symbol
+    message::String
+end
+
+"""
+    GMMEM.gpucount()
+
+The number of GPUs that the library can use: 0 without a driver, or if it was built without CUDA.
+
+# Example
+```julia
+device = GMMEM.gpucount() > 0 ? :cuda : :cpu
+```
+"""
+gpucount() = Int(C.gpu_count())
+
+"Where an array lives. The CUDA extension adds a place for each GPU."
+abstract type Place end
+struct Host <: Place end
+
+"Runs `f(stream)` with the place's device current."
+with_stream(f, ::Host) = f(C_NULL)
+
+"Hands back the memory that garbage holds."
+reclaim(::Place) = GC.gc()
+
+first_gpu(place::Place, _...) = place
+first_gpu(::Host, next::Place, rest...) = first_gpu(next, rest...)
+
+"Runs `f(call)` with a gpuem_call for work at `place`."
+function with_call(f::F, place::Place, threads::Integer = 0) where {F}
+    with_stream(place) do stream
+        call = C.Call()
+        call.stream, call.threads, call.index_base = stream, threads, 1
+        f(call)
+    end
+end
+
+"Calls a function of `C`, and throws its failure. Running out of memory earns one more try."
+function checked(f::F, call::C.Call, arguments::Vararg{Any,N}) where {F,N}
+    status = f(arguments..., call)
+    if status != 0 && get(STATUSES, status, :unknown) === :out_of_memory
+        reclaim(Host())
+        status = f(arguments..., call)
+    end
+    status == 0 || throw(Error(get(STATUSES, status, :unknown), C.text(call.message)))
+    return nothing
+end

@@ -1,0 +1,170 @@
+"The structs and functions of gpuem.h, without the prefix and with no checks."
+module C
+
+using Libdl: dlopen, dlsym
+
+const HEADER_VERSION = v"1.0.0"
+const LOADED = Ref("")
+
+"The name of the library, which is loaded on first use so that GMMEM precompiles without it."
+function library()
+    if isempty(LOADED[])
+        given = get(ENV, "GPUEM_LIBRARY", "")
+        LOADED[] = load(isempty(given) ? "libgpuem.so.$(HEADER_VERSION.major)" : given)
+    end
+    return LOADED[]
+end
+
+function load(name::String)
+    refuse(cause) = error("""
+        $cause
+        GMMEM needs libgpuem $HEADER_VERSION, or a later $(HEADER_VERSION.major).x. In gpuem's \
+        source folder, run `cmake -S . -B build && cmake --build build`, then set the environment \
+        variable GPUEM_LIBRARY to the full path of build/libgpuem.so. If that variable is not set, \
+        GMMEM looks among the system's libraries.""")
+    handle = try
+        dlopen(name)
+    catch failure
+        failure isa ErrorException ? failure.msg : rethrow()
+    end
+    handle isa String && refuse(handle)
+    entry = dlsym(handle, :gpuem_version; throw_error = false)
+    entry === nothing && refuse("$name is not libgpuem.")
+    code = ccall(entry, Int32, ())
+    found = VersionNumber(code ÷ 10000, code ÷ 100 % 100, code % 100)
+    if found.major != HEADER_VERSION.major || found < HEADER_VERSION
+        refuse("$name has version $found.")
+    end
+    return name
+end
+
+const F64, F32, I64, I32, U8 = Int32.(1:5)
+const HOST, DEVICE = Int32.(1:2)
+const Message = NTuple{512,UInt8}
+const Handle = Ptr{Cvoid}
+
+text(message::Message) = String(collect(Iterators.takewhile(!iszero, message)))
+
+"gpuem_array."
+struct Descriptor
+    data::Ptr{Cvoid}
+    type::Int32
+    memory::Int32
+    rank::Int64
+    shape::NTuple{3,Int64}
+    strides::NTuple{3,Int64}
+end
+
+const View = Ptr{Descriptor}
+
+"Declares a struct that begins with its size. Its constructor sets the library's defaults."
+macro sized(name, init, fields)
+    return esc(quote
+        mutable struct $name
+            size::Csize_t
+            $(fields.args...)
+            function $name()
+                value = new()
+                ccall(($init, library()), Cvoid, (Ref{$name}, Csize_t), value, sizeof($name))
+                return value
+            end
+        end
+    end)
+end
+
+@sized Call :gpuem_call_init begin
+    stream::Ptr{Cvoid}
+    threads::Int32
+    index_base::Int32
+    message::Message
+end
+
+@sized DataOptions :gpuem_data_options_init begin
+    device::Int32
+    precision::Int32
+    missing_value::Float64
+    observed::View
+    weights::View
+    components::Int64
+    passes::Int64
+end
+
+@sized DataInfo :gpuem_data_info_init begin
+    rows::Int64
+    columns::Int64
+    usable_rows::Int64
+    gaps::Int64
+    weight::Float64
+    device::Int32
+    gpu::Int32
+    precision::Int32
+end
+
+@sized ModelInfo :gpuem_model_info_init begin
+    components::Int64
+    columns::Int64
+    parameters::Int64
+    flags::Int64
+end
+
+@sized Flag :gpuem_flag_init begin
+    kind::Int32
+    component::Int32
+    columns::NTuple{2,Int32}
+    message::Message
+end
+
+@sized FitOptions :gpuem_fit_options_init begin
+    tolerance::Float64
+    max_iterations::Int64
+    starts::Int32
+    accelerate::Int32
+    seed::UInt64
+    ridge::Float64
+    start_weights::View
+    start_means::View
+    start_covariances::View
+    progress::Ptr{Cvoid}
+    user::Ptr{Cvoid}
+    trace::Ptr{Float64}
+    trace_capacity::Int64
+end
+
+@sized FitReport :gpuem_fit_report_init begin
+    loglik::Float64
+    iterations::Int64
+    trace_length::Int64
+    stop::Int32
+    starts::Int32
+    device::Int32
+end
+
+gpu_count() = @ccall library().gpuem_gpu_count()::Int32
+data_destroy(data) = @ccall library().gpuem_data_destroy(data::Handle)::Cvoid
+model_destroy(model) = @ccall library().gpuem_model_destroy(model::Handle)::Cvoid
+
+# Each of these takes a Call after the arguments listed, and returns a status.
+for (name, types) in pairs((
+    data_create = (View, Ref{DataOptions}, Ref{Handle}),
+    data_describe = (Handle, Ref{DataInfo}),
+    model_create = (View, View, View, Ref{Handle}),
+    model_describe = (Handle, Ref{ModelInfo}),
+    model_get = (Handle, View, View, View),
+    model_flag = (Handle, Int64, Ref{Flag}),
+    estep = (Handle, Handle, View, Ref{Float64}),
+    predict = (Handle, Handle, View, View),
+    log_densities = (Handle, Handle, View),
+    densities = (Handle, Handle, View),
+    impute = (Handle, Handle, View),
+    mstep = (Handle, Handle, View, Ref{Handle}),
+    outer_products = (Handle, Handle, View, View, Int64),
+    sample = (Handle, UInt64, View, View),
+    fit = (Handle, Int64, Ref{FitOptions}, Ref{Handle}, Ref{FitReport}),
+))
+    symbol = QuoteNode(Symbol(:gpuem_, name))
+    arguments = Symbol.(:argument, eachindex(types))
+    @eval $name($(arguments...), call) =
+        ccall(($symbol, library()), Int32, ($(types...), Ref{Call}), $(arguments...), call)
+end
+
+end

@@ -1,0 +1,129 @@
+const DEVICES = (:auto, :cpu, :cuda)
+
+"""
+    GMMEM.Data(y; missingvalue, observed, weights, device, precision, components, passes, threads)
+
+A copy of the N × D table `y`, checked and grouped once, to fit or score many times. `y` is any real
+matrix, or a vector for one column, on the host or a GPU. `missing` and `NaN` always mark gaps.
+
+- `missingvalue`: another value that marks a gap, such as 0.
+- `observed`: an N × D mask that is false at the gaps.
+- `weights`: N frequency weights for the rows.
+- `device`: `:cpu`, `:cuda`, or `:auto` (the default), which runs a `CuArray` on its GPU, and a host
+  array wherever `passes` passes (200) with `components` components (3) should finish sooner.
+- `precision`: `Float64` or `Float32`. By default only `Float32` data runs in `Float32`.
+- `threads`: the most CPU threads for this call. By default, all that the process may use.
+
+Its fields are `rows`, `columns`, `usable_rows` (with an observed value and a positive weight),
+`weight` (their total), `gaps`, `device` and `precision`. `close` frees it without waiting for the
+garbage collector.
+
+Every function that takes a `Data` also takes `y` itself, with these keywords.
+
+# Example
+```julia
+y = [1.2 0.0; 0.7 3.1; 0.0 2.5; 1.9 4.0]
+data = GMMEM.Data(y; missingvalue = 0)
+data.gaps  # 2
+```
+"""
+mutable struct Data{P<:Place}
+    const handle::Base.RefValue{C.Handle}
+    const place::P  # where `y` was, and so where results go
+    rows::Int
+    columns::Int
+    usable_rows::Int
+    weight::Float64
+    gaps::Int
+    device::Symbol
+    precision::DataType
+    ballast::Vector{UInt8}
+
+    # The finalizer comes before the library's memory, so that an interrupt cannot leak it.
+    Data{P}(place::P) where {P} = finalizer(close, new{P}(Ref(C_NULL), place))
+end
+
+const Table = Union{Data,AbstractVecOrMat}
+
+function Data(y::AbstractVecOrMat; options...)
+    data = prepare(y; options...)
+    # The collector cannot see the library's memory. Pages that are never touched cost nothing, and
+    # make it run often enough that discarded copies do not pile up.
+    bytes = data.rows * data.columns * sizeof(data.precision)
+    data.ballast = Vector{UInt8}(undef, min(bytes, 2^30))
+    return data
+end
+
+function Base.close(data::Data)
+    handle, data.handle[] = data.handle[], C_NULL
+    handle == C_NULL || C.data_destroy(handle)
+    return nothing
+end
+
+Base.size(data::Data) = (data.rows, data.columns)
+Base.size(data::Data, axis::Integer) = axis <= 2 ? size(data)[axis] : 1
+
+# The library's copy never changes, and a second owner of the handle would outlive it.
+Base.deepcopy_internal(data::Data, ::IdDict) = data
+
+function Base.unsafe_convert(::Type{C.Handle}, data::Data)
+    data.handle[] == C_NULL && throw(Error(:invalid_argument, "this Data is closed"))
+    return data.handle[]
+end
+
+astable(A) = A isa AbstractVector ? reshape(A, :, 1) : A
+
+function choice(name::Symbol, value, choices::Tuple)
+    index = findfirst(isequal(value), choices)
+    index === nothing || return index - 1
+    listed = join(repr.(choices), ", ", " or ")
+    throw(Error(:invalid_argument, "$name must be $listed, not $(repr(value))"))
+end
+
+function prepare(
+    y::AbstractVecOrMat;
+    missingvalue::Union{Real,Missing} = missing,
+    observed::Union{AbstractVecOrMat,Nothing} = nothing,
+    weights::Union{AbstractVector,Nothing} = nothing,
+    device = :auto,
+    precision = nothing,
+    components::Union{Integer,Nothing} = nothing,
+    passes::Union{Integer,Nothing} = nothing,
+    threads::Integer = 0,
+)
+    options = C.DataOptions()
+    options.device = choice(:device, device, DEVICES)
+    options.precision = choice(:precision, precision, (nothing, Float64, Float32))
+    options.missing_value = coalesce(missingvalue, NaN)
+    options.components = something(components, options.components)
+    options.passes = something(passes, options.passes)
+    origin, info = place(y), C.DataInfo()
+    data = Data{typeof(origin)}(origin)
+    with_call(first_gpu(origin, place(observed), place(weights)), threads) do call
+        values, mask, counts = input(astable(y)), input(astable(observed)), input(weights)
+        options.observed, options.weights = viewof(mask), viewof(counts)
+        GC.@preserve mask counts checked(C.data_create, call, values, options, data.handle)
+        checked(C.data_describe, call, data, info)
+    end
+    data.rows, data.columns, data.usable_rows = info.rows, info.columns, info.usable_rows
+    data.weight, data.gaps = info.weight, info.gaps
+    data.device = DEVICES[info.device+1]
+    data.precision = info.precision == C.F32 ? Float32 : Float64
+    return data
+end
+
+"Runs `f(data)`. A raw table is prepared for the job that `expected` describes, and freed after."
+function with_data(f::F, y::AbstractVecOrMat, expected::NamedTuple; options...) where {F}
+    data = prepare(y; expected..., options...)
+    try
+        return f(data)
+    finally
+        close(data)
+    end
+end
+
+function with_data(f::F, data::Data, ::NamedTuple; options...) where {F}
+    isempty(options) && return f(data)
+    names = join(keys(options), ", ")
+    throw(Error(:invalid_argument, "a prepared Data cannot take the keywords: $names"))
+end
