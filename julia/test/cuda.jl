@@ -1,97 +1,94 @@
-# Real CuArrays. runtests.jl includes this where there is a GPU; it also runs by itself.
-# Arrays are made and checked on the host, so that no Julia kernel has to be compiled.
-isdefined(@__MODULE__, :oracle) || include("support.jl")
-using CUDA
+# The CuArray tests. Also a script, for any environment in which CUDA and GMMEM load.
 
-@testset verbose = true "CUDA" begin
-    CUDA.allowscalar(false)
-    model, y = problem()
-    expected = oracle(model, y)
+@isdefined(truth) || include("support.jl")
 
-    @testset "every step" begin
-        data = GMMEM.Data(CuArray(y))
-        @test data.device == :cuda
-        @test GMMEM.predict(model, data) isa CuVector{Int}
-        @test GMMEM.impute(model, CuArray(Float32.(y))) isa CuMatrix{Float32}
-        test_steps(model, y, data, CuArray)
-        test_steps(model, y, CuArray(replace(y, NaN => 0)), CuArray; missingvalue = 0)
-        test_steps(model, y, CuArray(Float32.(y)), CuArray; rtol = 1e-4)
+const HAS_CUDA = Base.identify_package("CUDA") !== nothing
+HAS_CUDA && @eval using CUDA
+
+function test_cuarrays()
+    host, model = table(), truth()
+    expected, N = reference(model, host), size(host, 1)
+
+    @testset "operations in $T" for T in (Float64, Float32)
+        test_operations(CuArray, T)
+    end
+    @testset "layouts" test_layouts(CuArray)
+    @testset "penguins" test_penguins(CuArray, :cuda)
+
+    @testset "a $(nameof(From)) on $device into a $(nameof(To))" for From in (Array, CuArray),
+        device in (:cpu, :cuda), To in (Array, CuArray)
+
+        data, resp = GMMEM.Data(From(host); device), To(zeros(N, 2))
+        GMMEM.estep!(resp, model, data)
+        @test data.device === device
+        @test Array(resp) ≈ expected.resp rtol = 1e-10
+        @test agree(GMMEM.mstep!(truth(), resp, data), expected.next)
     end
 
-    @testset "arrays on the other side from the work" begin
-        test_steps(model, y, GMMEM.Data(y; device = :cuda))
-        test_steps(model, y, GMMEM.Data(CuArray(y); device = :cpu), CuArray)
-        weights = rand(Xoshiro(1), 0:2, size(y, 1))
-        total = weights' * expected.logliks
-        @test agree(GMMEM.loglikelihood(model, CuArray(y); weights), total)
-        @test agree(GMMEM.loglikelihood(model, y; weights = CuArray(weights)), total)
-        @test GMMEM.Model(CuArray(model.weights), CuArray(model.means),
-                          map(CuArray, model.covariances)) == model
+    @testset "unified memory" begin
+        y = CuArray{Float64,2,CUDA.UnifiedMemory}(host)
+        @test Array(GMMEM.responsibilities(model, y)) ≈ expected.resp rtol = 1e-10
     end
 
-    @testset "views, transposes and reshapes" begin
-        for table in (y, with_missing(y)), (array, wrap) in disguises(table)
-            @test agree(Array(GMMEM.loglikelihoods(model, wrap(CuArray(array)))), expected.logliks)
-        end
-        blanks = disguises(zero(expected.resp))
-        for ((array, wrap), (filled, _)) in zip(blanks, disguises(expected.resp))
-            resp = CuArray(array)
-            GMMEM.estep!(wrap(resp), model, CuArray(y))
-            @test agree(Array(wrap(Array(resp))), expected.resp)
-            @test count(==(7), Array(resp)) == count(==(7), filled)
-        end
+    @testset "a model from CuArrays" begin
+        weights, means = CuArray(model.weights), CuArray(model.means)
+        @test GMMEM.Model(weights, means, CuArray.(model.covariances)) == model
+        @test GMMEM.fit(CuArray(host), 2; start = (; means)).converged
     end
 
-    @testset "element types and kinds of memory" begin
-        single = GMMEM.Data(CuArray(with_missing(Float32.(y))))
-        @test (single.precision, single.gaps) == (Float32, count(isnan, y))
-        @test agree(GMMEM.loglikelihood(model, single), expected.loglik; rtol = 1e-4)
-        whole = round.(y)
-        @test agree(GMMEM.loglikelihood(model, CuArray(Int32.(replace(whole, NaN => 99)));
-                                        missingvalue = 99), oracle(model, whole).loglik)
-        for memory in (CUDA.UnifiedMemory, CUDA.HostMemory)
-            @test agree(GMMEM.loglikelihood(model, CuArray{Float64,2,memory}(y)), expected.loglik)
-        end
+    # Queued copies keep a stream busy, so that the table is the last thing to arrive.
+    source, busy = CuArray(host), CuArray{Float64}(undef, 2^24)
+    function arriving()
+        y, spare = CuArray(zeros(N, 3)), similar(busy)
+        foreach(_ -> copyto!(spare, busy), 1:20)
+        return copyto!(y, source)
     end
 
-    @testset "a second task waits for the first one's stream" begin
-        source, table, ballast = CuArray(y), CuArray(zero(y)), CuArray{UInt8}(undef, 2^28)
-        function score(data)
-            resp = CuArray(zero(expected.resp))
-            return GMMEM.estep!(resp, model, data), resp, CUDA.stream()
-        end
-        fetch(Threads.@spawn score(source))  # compiling later would hide a race
-        foreach(_ -> fill!(ballast, 0x00), 1:200)
-        copyto!(table, source)
-        loglik, resp, stream = fetch(Threads.@spawn score(table))
+    @testset "work queued on this task's stream" begin
+        @test GMMEM.loglik(model, arriving()) ≈ sum(expected.rowloglik)
+    end
+
+    @testset "a second task" begin
+        y = arriving()
+        task = Threads.@spawn (CUDA.stream(), GMMEM.Data(y), GMMEM.responsibilities(model, y))
+        stream, data, resp = fetch(task)
         @test stream != CUDA.stream()
-        @test agree(loglik, expected.loglik) && agree(Array(resp), expected.resp)
+        @test Array(resp) ≈ expected.resp rtol = 1e-10
+        @test GMMEM.loglik(model, data) ≈ sum(expected.rowloglik)
 
-        data = GMMEM.Data(source)
-        results = fetch.([Threads.@spawn score(data) for _ in 1:4])
-        @test all(result -> agree(Array(result[2]), expected.resp), results)
+        alone = GMMEM.fit(data, 2).model
+        tasks = [Threads.@spawn GMMEM.fit(data, 2; progress = (_, _) -> yield()) for _ in 1:4]
+        @test all(fetch(task).model == alone for task in tasks)
     end
 
-    @testset "errors" begin
-        resp = CuArray(fill(0.5, 60, 3))
-        infinite = CuArray(setindex!(copy(y), Inf, 7, 3))
-        @test_throws r"row 7\b.*column 3" GMMEM.estep!(resp, model, infinite)
-        @test_throws DimensionMismatch GMMEM.estep!(resp, model, CuArray(y[1:9, :]))
-        @test all(==(0.5), Array(resp))
+    @testset "refusals" begin
+        bad, resp = copy(host), CuArray(fill(-1.0, N, 2))
+        bad[7, 3] = Inf
+        failure = refusal(() -> GMMEM.estep!(resp, model, CuArray(bad)))
+        @test failure.status === :not_finite
+        @test occursin(r"row 7\b.*column 3\b", failure.message)
+        @test all(==(-1), Array(resp))
+        @test refusal(() -> GMMEM.Data(CuArray(zeros(0, 3)))).status === :not_enough_data
     end
 
-    @testset "the memory in CUDA.jl's pool can be reclaimed" begin
+    @testset "out of memory empties CUDA.jl's pool, then tries again" begin
         CUDA.unsafe_free!(CuArray{UInt8}(undef, 2^30))
-        GMMEM.reclaim()
-        @test coalesce(CUDA.cached_memory(), 0) < 2^30  # `missing` without a pool
+        pooled = Int[]
+        function short_once(call)
+            push!(pooled, CUDA.cached_memory())
+            return length(pooled) == 1 ? findfirst(==(:out_of_memory), GMMEM.STATUSES) : 0
+        end
+        GMMEM.with_call(call -> GMMEM.checked(short_once, call), GMMEM.place(source))
+        @test pooled[2] <= pooled[1] - 2^29
     end
+end
 
-    @testset "the penguins" begin
-        result = @test_logs GMMEM.fit(CuArray(penguins()), 3)
-        @test result.converged && result.device == :cuda
-        @test result.loglik > PENGUIN_OPTIMUM - 0.01
-        @test agree(result.loglik, GMMEM.loglikelihood(result.model, penguins(); device = :cpu))
-        @test GMMEM.fit(CuArray(with_missing(penguins())), 3).model == result.model
-        println(result)
+@testset "CuArray" verbose = true begin
+    if HAS_CUDA && CUDA.functional() && GMMEM.gpucount() > 0
+        CUDA.allowscalar(false)
+        test_cuarrays()
+    else
+        @info "Skipping the CuArray tests: they need CUDA.jl, a GPU, and libgpuem built with CUDA"
+        @test_skip test_cuarrays()
     end
 end

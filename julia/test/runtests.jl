@@ -1,15 +1,13 @@
 include("support.jl")
 
-const HAS_CUDA = Base.find_package("CUDA") !== nothing
-HAS_CUDA && using CUDA
-
-@testset verbose = true "GMMEM" begin
-    @testset "steps" include("steps.jl")
-    @testset "fit" include("fit.jl")
-    @testset "errors" include("errors.jl")
-    if HAS_CUDA && CUDA.functional() && GMMEM.gpucount() > 0
-        include("cuda.jl")
-    else
-        @testset "CUDA: skipped without CUDA.jl and a GPU" @test_skip CUDA.functional()
+@testset "GMMEM" verbose = true begin
+    @testset "operations in $T" for T in (Float64, Float32)
+        test_operations(Array, T)
     end
+    @testset "layouts" test_layouts(Array)
+    @testset "penguins" test_penguins(Array, :cpu)
+    @testset "data and models" include("objects.jl")
+    @testset "fit" include("fit.jl")
+    @testset "refusals" include("refusals.jl")
+    include("cuda.jl")
 end

@@ -1,101 +1,182 @@
-# Test data, and EM written plainly to compare with.
-using GMMEM, LinearAlgebra, Random, Test
+# Problems, a plain reference, and the checks that host arrays and CuArrays share.
 
-"A model of three overlapping components, and `n` rows from it: a fifth NaN, row 2 wholly so."
-function problem(n = 60; seed = 1)
-    rng = Xoshiro(seed)
-    roots = [randn(rng, 4, 4) for _ in 1:3]
-    model = GMMEM.Model([0.2, 0.3, 0.5], 3randn(rng, 3, 4), [r * r' / 4 + I for r in roots])
-    y, _ = GMMEM.sample(model, n; seed)
-    y[rand(rng, n, 4).<0.2] .= NaN
+using GMMEM: GMMEM
+using LinearAlgebra
+using Random
+using Test
+
+truth() = GMMEM.Model(
+    [0.6, 0.4],
+    [0.0 1.0 -1.0; 4.0 -2.0 3.0],
+    [[1.0 0.5 0.2; 0.5 2.0 -0.3; 0.2 -0.3 1.5], [2.0 -0.6 0.0; -0.6 1.0 0.4; 0.0 0.4 0.8]],
+)
+
+"Draws from `truth()`, a fifth of them NaN. Row 2 is wholly missing."
+function table(::Type{T} = Float64, N = 300) where {T}
+    rng, model = Xoshiro(1), truth()
+    y = Matrix{T}(undef, N, 3)
+    for i in 1:N
+        k = rand(rng) < model.weights[1] ? 1 : 2
+        y[i, :] = model.means[k, :] + cholesky(model.covariances[k]).L * randn(rng, 3)
+    end
+    y[rand(rng, N, 3) .< 0.2] .= NaN
     y[2, :] .= NaN
-    return model, y
+    return y
 end
 
-function penguins()
-    path = joinpath(pkgdir(GMMEM), "..", "examples", "penguins.csv")
-    lines = filter(!startswith('#'), readlines(path))
-    return stack(line -> parse.(Float64, split(line, ',')), lines[2:end]; dims = 1)
-end
-const PENGUIN_OPTIMUM = -5416.490982
-
-"A row's log-density under a normal, the row completed, and the covariance of the completion."
-function condition(row, mean, covariance)
-    o = findall(!isnan, row)
-    z, block = row[o] - mean[o], covariance[o, o]
-    isempty(o) && return (0.0, mean, covariance)
-    slopes = covariance[:, o] / block
-    return (-(z' * (block \ z) + logdet(2π * block)) / 2, mean + slopes * z,
-            covariance - slopes * covariance[o, :])
-end
-
-"Every per-row result of the model, and its parameters after one step of EM."
-function oracle(model, y, given_resp = nothing)
-    n, K = size(y, 1), length(model.weights)
-    parts = [condition(y[i, :], model.means[k, :], model.covariances[k]) for i in 1:n, k in 1:K]
-    logdensity, filled = first.(parts), getindex.(parts, 2)
+"Every operation's result, a row and a component at a time."
+function reference(model, y)
+    (N, D), K = size(y), length(model.weights)
+    logdensity, rows, spreads = zeros(N, K), Matrix{Any}(undef, N, K), Matrix{Any}(undef, N, K)
+    centred = [ifelse.(isnan.(y), 0.0, y .- model.means[k, :]') for k in 1:K]
+    for i in 1:N, k in 1:K
+        o, S = .!isnan.(y[i, :]), model.covariances[k]
+        z, P = centred[k][i, o], inv(S[o, o])
+        logdensity[i, k] = any(o) ? -(count(o) * log(2π) + logdet(S[o, o]) + z' * P * z) / 2 : 0
+        rows[i, k] = model.means[k, :] + S[:, o] * P * z
+        spreads[i, k] = S - S[:, o] * P * S[o, :]
+    end
     joint = exp.(logdensity) .* model.weights'
-    resp = something(given_resp, joint ./ sum(joint; dims = 2))
-    used = resp .* [!all(isnan, row) for row in eachrow(y)]
-    average(f, k) = sum(used[i, k] * f(i) for i in 1:n) / sum(used[:, k])
-    means = [average(i -> filled[i, k], k) for k in 1:K]
-    covariances = map(1:K) do k
-        average(i -> (filled[i, k] - means[k]) * (filled[i, k] - means[k])' + parts[i, k][3], k)
-    end
-    outer = map(1:K) do k
-        z = replace(y .- model.means[k, :]', NaN => 0.0)
-        [resp[i, k] * z[i, a] * z[i, b] for i in 1:n, a in axes(y, 2), b in axes(y, 2)]
-    end
-    logliks = log.(vec(sum(joint; dims = 2)))
-    return (; logdensity, resp, outer, logliks, loglik = sum(logliks),
-            labels = [argmax(row) for row in eachrow(resp)],
-            completed = stack(i -> sum(resp[i, :] .* filled[i, :]), 1:n; dims = 1),
-            next = GMMEM.Model(vec(sum(used; dims = 1)) / sum(used), stack(means; dims = 1),
-                               covariances))
+    resp = joint ./ sum(joint; dims = 2)
+    mass = resp .* any(!isnan, y; dims = 2)
+    average(f, k) = sum(mass[i, k] * f(i) for i in 1:N) / sum(mass[:, k])
+    means = [average(i -> rows[i, k], k) for k in 1:K]
+    scatter(i, k) = (rows[i, k] - means[k]) * (rows[i, k] - means[k])' + spreads[i, k]
+    return (;
+        logdensity,
+        resp,
+        rowloglik = log.(vec(sum(joint; dims = 2))),
+        completed = stack((sum(resp[i, :] .* rows[i, :]) for i in 1:N); dims = 1),
+        outer = [resp[:, k] .* centred[k] .* reshape(centred[k], N, 1, D) for k in 1:K],
+        next = GMMEM.Model(
+            vec(sum(mass; dims = 1)) / sum(mass),
+            stack(means; dims = 1),
+            [average(i -> scatter(i, k), k) for k in 1:K],
+        ),
+    )
 end
 
-agree(a, b; rtol = 1e-10) = isapprox(a, b; rtol)
-agree(a::GMMEM.Model, b::GMMEM.Model; rtol = 1e-10) =
-    all(name -> agree(getfield(a, name), getfield(b, name); rtol), fieldnames(GMMEM.Model))
-
-"Checks every step on `data`, which holds `y`, with the arrays that `place` makes from host arrays."
-function test_steps(model, y, data, place = identity; rtol = 1e-10, options...)
-    expected = oracle(model, y)
-    matches(array, name) = agree(Array(array), getfield(expected, name); rtol)
-    blank(array) = place(fill(NaN, size(array)))
-    resp = blank(expected.resp)
-    @test agree(GMMEM.estep!(resp, model, data; options...), expected.loglik; rtol)
-    @test matches(resp, :resp)
-    @test matches(GMMEM.logdensities!(blank(resp), model, data; options...), :logdensity)
-    @test agree(Array(GMMEM.densities!(blank(resp), model, data; options...)),
-                exp.(expected.logdensity); rtol)
-    outer = GMMEM.outerproducts!(map(blank, expected.outer), model, resp, data; options...)
-    @test agree(map(Array, outer), expected.outer; rtol)
-    @test agree(GMMEM.mstep!(copy(model), resp, data; options...), expected.next; rtol)
-    @test agree(GMMEM.mstep!(copy(model), place(expected.labels), data; options...),
-                oracle(model, y, expected.labels .== (1:3)').next; rtol)
-    @test agree(GMMEM.loglikelihood(model, data; options...), expected.loglik; rtol)
-    @test matches(GMMEM.loglikelihoods(model, data; options...), :logliks)
-    @test Array(GMMEM.predict(model, data; options...)) == expected.labels
-    @test matches(GMMEM.impute(model, data; options...), :completed)
+function agree(a::GMMEM.Model, b::GMMEM.Model; rtol = 1e-10)
+    return all(isapprox(getfield(a, name), getfield(b, name); rtol) for name in propertynames(a))
 end
 
-"Pairs of a host array, and a function that gives `y` as a view or wrapper of it."
-function disguises(y)
-    n, d = size(y)
-    function framed(rows, columns)
-        frame = fill!(similar(y, 2n + 3, 2d + 1), 7)
-        frame[rows, columns] = y
-        return frame => array -> view(array, rows, columns)
+"The GMMEM.Error that `f` throws, or `nothing`."
+function refusal(f)
+    try
+        f()
+        return nothing
+    catch failure
+        failure isa GMMEM.Error ? failure : rethrow()
     end
-    flipped, cube = permutedims(y), permutedims(cat(reverse(y; dims = 1), y; dims = 3), (2, 3, 1))
-    return Pair[y => identity, flipped => transpose, flipped => adjoint,
-                flipped => array -> PermutedDimsArray(array, (2, 1)),
-                [y[:, end] y] => array -> view(array, :, 2:d+1),
-                [y[1:3]; vec(y)] => array -> reshape(view(array, 4:n*d+3), n, d),
-                framed(3:n+2, 2:d+1), framed(2n:-2:2, 2:2:2d),
-                cube => array -> transpose(view(array, :, 2, :)),
-                [flipped[:, end] flipped] => array -> view(array', 2:n+1, :)]
 end
 
-with_missing(y) = Union{Missing,eltype(y)}[isnan(value) ? missing : value for value in y]
+"Checks every operation on arrays of type `A` (`Array` or `CuArray`) that hold `T`."
+function test_operations(A, T)
+    host, model, rtol = table(T), truth(), T === Float64 ? 1e-10 : 1e-4
+    expected, N = reference(model, host), size(host, 1)
+    near(found, wanted) = found isa A{T} && isapprox(Array(found), wanted; rtol)
+    blank(dims...) = A{T}(undef, dims)
+    y = A(host)
+    @testset "$(nameof(typeof(data)))" for data in (y, GMMEM.Data(y))
+        resp = blank(N, 2)
+        @test GMMEM.estep!(resp, model, data) ≈ sum(expected.rowloglik) rtol = rtol
+        @test near(resp, expected.resp)
+        @test near(GMMEM.responsibilities(model, data), expected.resp)
+        @test GMMEM.loglik(model, data) ≈ sum(expected.rowloglik) rtol = rtol
+        @test near(GMMEM.densities!(blank(N, 2), model, data), exp.(expected.logdensity))
+        @test near(GMMEM.densities(model, data), exp.(expected.logdensity))
+        @test near(GMMEM.logdensities!(blank(N, 2), model, data), expected.logdensity)
+        @test near(GMMEM.logdensities(model, data), expected.logdensity)
+        @test near(GMMEM.rowlogliks(model, data), expected.rowloglik)
+        @test near(GMMEM.impute(model, data), expected.completed)
+
+        outer = GMMEM.outerproducts!([blank(N, 3, 3) for k in 1:2], model, resp, data)
+        @test all(near.(outer, expected.outer))
+
+        labels = GMMEM.labels(model, data)
+        @test labels isa A{Int}
+        @test Array(labels) == argmax.(eachrow(expected.resp))
+        @test Array(GMMEM.labels!(A{Int32}(undef, N), model, data)) == Array(labels)
+
+        @test agree(GMMEM.mstep!(truth(), resp, data), expected.next; rtol)
+        hard = GMMEM.mstep!(truth(), A(Array(labels) .== (1:2)'), data)
+        @test agree(GMMEM.mstep!(truth(), labels, data), hard; rtol)
+
+        plain = (start = model, max_iterations = 1, tolerance = 0, accelerate = false)
+        @test agree((@test_logs (:warn,) GMMEM.fit(data, 2; plain...)).model, expected.next; rtol)
+        result = @test_logs GMMEM.fit(data, 2)
+        @test result.converged
+        @test result.loglik > sum(expected.rowloglik)
+        @test result.loglik ≈ GMMEM.loglik(result.model, data) rtol = rtol
+    end
+    @test isequal(Array(y), host)
+    @test near(GMMEM.simulate!(blank(50, 3), model; seed = 3), GMMEM.simulate(model, 50; seed = 3)[1])
+end
+
+"Checks that views, transposes and other element types of an `A` mean what a plain copy does."
+function test_layouts(A)
+    host, model = table(), truth()
+    expected, N = reference(model, host), size(host, 1)
+    function placed(dims, rows, columns)
+        wide = fill(Inf, dims)
+        wide[rows, columns] = host
+        return view(A(wide), rows, columns)
+    end
+    gaps, flipped = isnan.(host), A(permutedims(host))
+    @testset "reads $name" for (name, y, options) in Any[
+        ("an offset view", placed((N, 5), :, 2:4), (;)),
+        ("a strided view", placed((2N + 1, 7), 2:2:2N, 2:2:6), (;)),
+        ("a reversed view", placed((N, 3), N:-1:1, :), (;)),
+        ("a view by indices", placed((N, 5), :, [5, 1, 3]), (;)),
+        ("a transpose", transpose(flipped), (;)),
+        ("an adjoint", flipped', (;)),
+        ("permuted dimensions", PermutedDimsArray(flipped, (2, 1)), (;)),
+        ("missing", A(replace(host, NaN => missing)), (;)),
+        ("zero coding", A(replace(host, NaN => 0)), (; missingvalue = 0)),
+        ("a mask", A(replace(host, NaN => 7)), (; observed = A(Matrix(.!gaps)))),
+    ]
+        @test Array(GMMEM.logdensities(model, y; options...)) ≈ expected.logdensity rtol = 1e-10
+    end
+    whole = round.(replace(host, NaN => 0))
+    @testset "reads $T" for T in (Int64, Int32, Int16)
+        @test GMMEM.loglik(model, A(T.(whole))) ≈ GMMEM.loglik(model, whole) rtol = 1e-10
+    end
+
+    @testset "writes only the view it is given" begin
+        wide = A(fill(-1.0, 2N, 4))
+        GMMEM.estep!(view(wide, 2:2:2N, 2:3), model, A(host))
+        @test Array(wide)[2:2:2N, 2:3] ≈ expected.resp rtol = 1e-10
+        @test count(==(-1), Array(wide)) == 6N
+    end
+    @testset "writes a transpose" begin
+        resp = A(zeros(2, N))
+        GMMEM.estep!(resp', model, A(host))
+        @test Array(resp)' ≈ expected.resp rtol = 1e-10
+    end
+    @testset "imputes over missing" begin
+        y = A(replace(host, NaN => missing))
+        @test GMMEM.impute!(y, model, y) === y
+        @test Array(y) ≈ expected.completed rtol = 1e-10
+        @test Array(y)[.!gaps] == host[.!gaps]
+    end
+    @testset "weights count rows" begin
+        counts = mod.(1:N, 3)
+        repeated = host[[i for i in 1:N for _ in 1:counts[i]], :]
+        @test GMMEM.loglik(model, A(host); weights = A(counts)) ≈ GMMEM.loglik(model, repeated)
+    end
+end
+
+const PENGUINS = joinpath(@__DIR__, "..", "..", "examples", "data", "penguins.csv")
+
+function test_penguins(A, device)
+    isfile(PENGUINS) || return @test_skip "the penguins are in gpuem's source tree"
+    cells = stack(split.(readlines(PENGUINS)[2:end], ','); dims = 1)
+    y = A(something.(tryparse.(Float64, cells[:, 2:end]), missing))
+    result = @test_logs GMMEM.fit(y, 3)
+    @test result.converged
+    @test result.device === device
+    @test result.loglik > -5416.491 - 0.01
+    labels = Array(GMMEM.labels(result.model, y))
+    counts = [count((labels .== k) .& (cells[:, 1] .== s)) for k in 1:3, s in unique(cells[:, 1])]
+    @test sum(maximum(counts; dims = 1)) >= 0.95 * length(labels)
+end
