@@ -150,6 +150,8 @@ components. By default the seed comes from Julia's own generator.
 rows, labels = GMMEM.simulate(model, 1000; seed = 1)
 ```
 """
+simulate!, simulate
+
 function simulate!(
     rows::AbstractMatrix,
     labels::Union{AbstractVector,Nothing},
@@ -174,4 +176,3 @@ function simulate(model::Model, n::Integer; options...)
     simulate!(rows, labels, model; options...)
     return (; rows, labels)
 end
-@doc (@doc simulate!) simulate

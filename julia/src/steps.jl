@@ -116,11 +116,12 @@ density = zeros(size(y, 1), 2)
 GMMEM.densities!(density, model, y; missingvalue = 0)
 ```
 """
+densities!, densities
+
 densities!(density::AbstractMatrix, model::Model, y::Table; options...) =
     fill_by!(C.densities, density, Float64, model, y; options...)
 densities(model::Model, y::Table; options...) =
     filled(densities!, model, y, length(model.weights); options...)
-@doc (@doc densities!) densities
 
 """
     GMMEM.logdensities!(logdensity, model, data) -> logdensity
@@ -133,11 +134,12 @@ The logarithms of [`densities!`](@ref). A wholly missing row gets 0.
 GMMEM.logdensities(model, y) .+ log.(model.weights')
 ```
 """
+logdensities!, logdensities
+
 logdensities!(logdensity::AbstractMatrix, model::Model, y::Table; options...) =
     fill_by!(C.log_densities, logdensity, Float64, model, y; options...)
 logdensities(model::Model, y::Table; options...) =
     filled(logdensities!, model, y, length(model.weights); options...)
-@doc (@doc logdensities!) logdensities
 
 """
     GMMEM.labels!(labels, model, data) -> labels
@@ -150,12 +152,13 @@ Each row's most probable component, in `1:K`.
 y[GMMEM.labels(model, y) .== 1, :]
 ```
 """
+labels!, labels
+
 labels!(labels::AbstractVector, model::Model, y::Table; options...) =
     fill_by!(labels, Int, model, y; options...) do data, handle, loan, call
         C.predict(data, handle, loan, C_NULL, call)
     end
 labels(model::Model, y::Table; options...) = filled(labels!, model, y, (), Int; options...)
-@doc (@doc labels!) labels
 
 """
     GMMEM.rowlogliks!(logliks, model, data) -> logliks
@@ -168,12 +171,13 @@ The log-likelihood of each row's observed values, without its weight.
 oddest = argmin(GMMEM.rowlogliks(model, y))
 ```
 """
+rowlogliks!, rowlogliks
+
 rowlogliks!(logliks::AbstractVector, model::Model, y::Table; options...) =
     fill_by!(logliks, Float64, model, y; options...) do data, handle, loan, call
         C.predict(data, handle, C_NULL, loan, call)
     end
 rowlogliks(model::Model, y::Table; options...) = filled(rowlogliks!, model, y, (); options...)
-@doc (@doc rowlogliks!) rowlogliks
 
 """
     GMMEM.impute!(completed, model, data) -> completed
@@ -186,11 +190,12 @@ The N × D table, with each gap replaced by its conditional mean. `completed` ma
 GMMEM.impute(model, [missing 6.2; 0.3 missing])
 ```
 """
+impute!, impute
+
 impute!(completed::AbstractMatrix, model::Model, y::Table; options...) =
     fill_by!(C.impute, completed, Float64, model, y; options...)
 impute(model::Model, y::Table; options...) =
     filled(impute!, model, y, size(model.means, 2); options...)
-@doc (@doc impute!) impute
 
 """
     GMMEM.outerproducts!(outer, model, resp, data) -> outer

@@ -22,7 +22,7 @@ end
     @test occursin("closed", refusal(() -> GMMEM.loglik(truth(), data)).message)
 end
 
-@testset "reads a $(typeof(y))" for y in Any[
+@testset "reads a $(nameof(typeof(y))) of $(eltype(y))" for y in Any[
     Any[1 2.5 missing; 1//2 true 3],
     BigFloat[1 2 3; 4 5 6],
     [true false true; false false true],
@@ -86,7 +86,7 @@ end
     @test count('\n', repr("text/plain", large; context = :limit => true)) < 24
 end
 
-@testset "each public name has an example" for name in (
+@testset "$name has an example" for name in (
     :Data, :Model, :FitResult, :Flag, :Error, :fit, :estep!, :mstep!, :responsibilities, :loglik,
     :densities!, :densities, :logdensities!, :logdensities, :labels!, :labels, :rowlogliks!,
     :rowlogliks, :impute!, :impute, :outerproducts!, :simulate!, :simulate, :nparameters, :gpucount,

@@ -1,6 +1,6 @@
 include("support.jl")
 
-@testset "GMMEM" verbose = true begin
+@testset "GMMEM" begin
     @testset "operations in $T" for T in (Float64, Float32)
         test_operations(Array, T)
     end

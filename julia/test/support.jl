@@ -110,7 +110,8 @@ function test_operations(A, T)
         @test result.loglik ≈ GMMEM.loglik(result.model, data) rtol = rtol
     end
     @test isequal(Array(y), host)
-    @test near(GMMEM.simulate!(blank(50, 3), model; seed = 3), GMMEM.simulate(model, 50; seed = 3)[1])
+    draws = GMMEM.simulate!(blank(50, 3), model; seed = 3)
+    @test near(draws, GMMEM.simulate(model, 50; seed = 3).rows)
 end
 
 "Checks that views, transposes and other element types of an `A` mean what a plain copy does."
