@@ -1,6 +1,6 @@
 add_library(penguin_io OBJECT c/penguin_io.c)
 target_compile_definitions(penguin_io PRIVATE
-  PENGUINS_CSV="${CMAKE_CURRENT_SOURCE_DIR}/penguins.csv")
+  PENGUINS_CSV="${CMAKE_CURRENT_SOURCE_DIR}/data/penguins.csv")
 target_link_libraries(penguin_io PUBLIC gpuem::gpuem)
 
 add_executable(penguins c/penguins.c)
@@ -19,6 +19,8 @@ add_test(NAME example.c.penguins COMMAND penguins)
 if(GPUEM_HAS_CUDA)
   add_test(NAME example.c.penguins_device COMMAND penguins_device)
   set_tests_properties(example.c.penguins_device PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
+else()
+  gpuem_add_skipped_test(example.c.penguins_device "this build has no CUDA")
 endif()
 
 gpuem_add_julia_test(example.julia.penguins ${CMAKE_CURRENT_SOURCE_DIR}/julia/penguins.jl)

@@ -1,15 +1,16 @@
-/* Clusters the Palmer penguins, gaps and all, from host memory. Usage: penguins [TABLE.csv] */
+/* Clusters the Palmer penguins, gaps and all, from host memory.
+ * Usage: penguins [PATH/penguins.csv] */
 #include <gpuem.h>
 #include <stdio.h>
 
 #include "penguin_io.h"
 
 int main(int argc, char** argv) {
-  static penguin_table table;
-  static int32_t labels[MOST_ROWS];
+  penguin_table table;
+  int32_t labels[ROWS];
   if (read_penguins(argc > 1 ? argv[1] : NULL, &table) != 0) return 1;
-  const gpuem_array y = gpuem_matrix(table.values, GPUEM_F64, GPUEM_HOST, table.rows, COLUMNS);
-  const gpuem_array labels_out = gpuem_vector(labels, GPUEM_I32, GPUEM_HOST, table.rows);
+  const gpuem_array y = gpuem_matrix(table.values, GPUEM_F64, GPUEM_HOST, ROWS, COLUMNS);
+  const gpuem_array labels_out = gpuem_vector(labels, GPUEM_I32, GPUEM_HOST, ROWS);
 
   gpuem_call call;
   gpuem_data_options options;
@@ -28,7 +29,7 @@ int main(int argc, char** argv) {
   if (failed) {
     fprintf(stderr, "%s\n", call.message);
   } else {
-    failed = show_penguins(&table, model, &report, labels);
+    failed = show_penguins(model, &report, labels);
   }
   gpuem_model_destroy(model);
   gpuem_data_destroy(data);

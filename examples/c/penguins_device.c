@@ -1,5 +1,5 @@
 /* Clusters the Palmer penguins from device pointers, on a stream of its own.
- * Usage: penguins_device [TABLE.csv] */
+ * Usage: penguins_device [PATH/penguins.csv] */
 #include <cuda_runtime_api.h>
 #include <gpuem.h>
 #include <stdio.h>
@@ -18,8 +18,8 @@ int main(int argc, char** argv) {
     printf("skipped: there is no GPU\n");
     return 77;
   }
-  static penguin_table table;
-  static int32_t labels[MOST_ROWS];
+  penguin_table table;
+  int32_t labels[ROWS];
   if (read_penguins(argc > 1 ? argv[1] : NULL, &table) != 0) return 1;
 
   cudaStream_t stream = NULL;
@@ -30,8 +30,8 @@ int main(int argc, char** argv) {
   check(cudaMalloc(&device_labels, sizeof labels));
   check(
       cudaMemcpyAsync(device_values, table.values, sizeof table.values, cudaMemcpyDefault, stream));
-  const gpuem_array y = gpuem_matrix(device_values, GPUEM_F64, GPUEM_DEVICE, table.rows, COLUMNS);
-  const gpuem_array labels_out = gpuem_vector(device_labels, GPUEM_I32, GPUEM_DEVICE, table.rows);
+  const gpuem_array y = gpuem_matrix(device_values, GPUEM_F64, GPUEM_DEVICE, ROWS, COLUMNS);
+  const gpuem_array labels_out = gpuem_vector(device_labels, GPUEM_I32, GPUEM_DEVICE, ROWS);
 
   gpuem_call call;
   gpuem_fit_report report;
@@ -47,8 +47,8 @@ int main(int argc, char** argv) {
   if (failed) {
     fprintf(stderr, "%s\n", call.message);
   } else {
-    check(cudaMemcpy(labels, device_labels, table.rows * sizeof *labels, cudaMemcpyDefault));
-    failed = show_penguins(&table, model, &report, labels) || report.device != GPUEM_CUDA;
+    check(cudaMemcpy(labels, device_labels, sizeof labels, cudaMemcpyDefault));
+    failed = show_penguins(model, &report, labels) || report.device != GPUEM_CUDA;
   }
   gpuem_model_destroy(model);
   gpuem_data_destroy(data);

@@ -3,7 +3,7 @@
 using GMMEM, LinearAlgebra, Random
 
 const HAS_CUDA = Base.find_package("CUDA") !== nothing
-HAS_CUDA && using CUDA
+HAS_CUDA && @eval using CUDA
 
 function plain_densities!(density, model, y)
     for k in axes(density, 2), i in axes(y, 1)
@@ -23,7 +23,7 @@ function plain_outerproducts!(outer, model, resp, y)
     return outer
 end
 
-milliseconds(f) = 1000 * minimum(@elapsed(f()) for _ in 1:3)
+milliseconds(f, repeats = 20) = 1000 * minimum(@elapsed(f()) for _ in 1:repeats)
 report(name, times) = println(rpad(name, 18), lpad.(round.(times; digits = 3), 18)...)
 
 "Replaces both loops, with arrays made by `place`, and checks the results against theirs."
@@ -41,15 +41,15 @@ end
 const N, D, K = 20_000, 5, 2
 means = [10 20 30 40 50; 12 21 28 43 49]
 model = GMMEM.Model([0.4, 0.6], means, [fill(0.5k, D, D) + I for k in 1:K])
-y, _ = GMMEM.sample(model, N; seed = 1)
+y, _ = GMMEM.simulate(model, N; seed = 1)
 y[rand(Xoshiro(1), N, D).<0.1] .= 0
 resp = zeros(N, K)
 GMMEM.estep!(resp, model, y; missingvalue = 0)
 
 density, outer = zeros(N, K), [zeros(N, D, D) for _ in 1:K]
 println(rpad("milliseconds", 18), lpad("densities", 18), lpad("outer products", 18))
-report("plain loops", (milliseconds(() -> plain_densities!(density, model, y)),
-                       milliseconds(() -> plain_outerproducts!(outer, model, resp, y))))
+report("plain loops", (milliseconds(() -> plain_densities!(density, model, y), 3),
+                       milliseconds(() -> plain_outerproducts!(outer, model, resp, y), 3)))
 replace_loops("Array", identity, model, y, resp, density, outer)
 if HAS_CUDA && CUDA.functional() && GMMEM.gpucount() > 0
     replace_loops("CuArray", CuArray, model, y, resp, density, outer)

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("error::gpuem.FitWarning")
 needs_gpu = pytest.mark.skipif(gpuem.gpu_count() == 0, reason="there is no GPU")
 
 HERE = Path(__file__).parent
-PENGUINS = np.genfromtxt(HERE.parent / "penguins.csv", delimiter=",", skip_header=4)
+PENGUINS = np.genfromtxt(HERE.parent / "data/penguins.csv", delimiter=",", skip_header=1)[:, 1:]
 GAPS = np.isnan(PENGUINS)
 COMPLETE = PENGUINS[~GAPS.any(axis=1)]
 OPTIMUM = -5416.490982

@@ -40,18 +40,20 @@ function test_cuarrays()
     source, busy = CuArray(host), CuArray{Float64}(undef, 2^24)
     function arriving()
         y, spare = CuArray(zeros(N, 3)), similar(busy)
-        foreach(_ -> copyto!(spare, busy), 1:20)
+        foreach(_ -> copyto!(spare, busy), 1:200)
         return copyto!(y, source)
     end
 
     @testset "work queued on this task's stream" begin
+        GMMEM.loglik(model, source)
         @test GMMEM.loglik(model, arriving()) ≈ sum(expected.rowloglik)
     end
 
     @testset "a second task" begin
-        y = arriving()
-        task = Threads.@spawn (CUDA.stream(), GMMEM.Data(y), GMMEM.responsibilities(model, y))
-        stream, data, resp = fetch(task)
+        score(y) = (CUDA.stream(), GMMEM.Data(y), GMMEM.responsibilities(model, y))
+        elsewhere(y) = fetch(Threads.@spawn score(y))
+        elsewhere(source)  # time spent compiling would hide a race
+        stream, data, resp = elsewhere(arriving())
         @test stream != CUDA.stream()
         @test Array(resp) ≈ expected.resp rtol = 1e-10
         @test GMMEM.loglik(model, data) ≈ sum(expected.rowloglik)
