@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <fstream>
-#include <string>
 #include <system_error>
 #include <utility>
+
+#include "cgroup.hpp"
 
 namespace gpuem {
 namespace {
@@ -16,30 +16,8 @@ namespace {
 // A worker earns its waking with about 20 microseconds of arithmetic.
 constexpr double kOperationsPerWorker = 2e5;
 
-/// The smallest CPU quota, in cores, from this process's cgroup up to the root.
-double cgroup_cores() {
-  double cores = HUGE_VAL;
-  double quota = 0;
-  double period = 0;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (std::string path = line.substr(3);; path.erase(path.rfind('/'))) {
-      if (std::ifstream("/sys/fs/cgroup" + path + "/cpu.max") >> quota >> period) {
-        cores = std::min(cores, quota / period);
-      }
-      if (path.empty()) break;
-    }
-  }
-  if (std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota && quota > 0 &&
-      std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period) {
-    cores = std::min(cores, quota / period);
-  }
-  return cores;
-}
-
 int permitted_threads() {
-  static const double quota = std::ceil(cgroup_cores());
+  static const double quota = std::ceil(cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
   cpu_set_t mask;
   const double cores = sched_getaffinity(0, sizeof mask, &mask) == 0
                            ? CPU_COUNT(&mask)
