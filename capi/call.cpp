@@ -16,7 +16,7 @@ gpuem_status run_guarded(gpuem_call* call, const void* closure,
     gpuem_call_init(&defaults, sizeof defaults);
     call = &defaults;
   }
-  if (call->size != sizeof *call) return GPUEM_INVALID_ARGUMENT;  // no place for a message
+  if (call->size < sizeof *call) return GPUEM_INVALID_ARGUMENT;  // no place for a message
   const auto report = [&](gpuem_status status, const char* text) {
     number_indices(text, call->index_base, call->message, sizeof call->message);
     return status;
@@ -26,6 +26,7 @@ gpuem_status run_guarded(gpuem_call* call, const void* closure,
     return report(GPUEM_INVALID_ARGUMENT, "index_base must be 0 or 1");
   }
   try {
+    check_size(*call, "gpuem_call");
     Call context{{call->stream, Team(std::min(call->threads, kMostThreads))}, call->index_base};
     invoke(closure, context);
     return report(GPUEM_OK, "");
