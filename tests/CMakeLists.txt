@@ -14,8 +14,11 @@ endfunction()
 
 add_executable(gpuem_tests
   arrays.cpp cases.cpp extremes.cpp models.cpp operations.cpp refusals.cpp)
-target_link_libraries(gpuem_tests PRIVATE gpuem_test_support gpuem Catch2::Catch2WithMain)
+target_link_libraries(gpuem_tests PRIVATE gpuem_test_support gpuem Catch2::Catch2WithMain Threads::Threads)
 gpuem_discover_tests(gpuem_tests)
+
+add_subdirectory(abi)
+add_subdirectory(guest)
 
 set(folders fit bench)
 if(GPUEM_HAS_CUDA)

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
+#include <numbers>
 
 #include "support/handles.hpp"
 #include "support/oracle.hpp"
@@ -64,7 +65,7 @@ TEST_CASE("Draws are normal, and neighbours are uncorrelated", "[models]") {
   std::ranges::sort(values);
   double kolmogorov = 0;
   for (int64_t i = 0; i < kDraws; ++i) {
-    const double below = std::erfc(-values[i] / std::sqrt(2)) / 2;
+    const double below = std::erfc(-values[i] / std::numbers::sqrt2) / 2;
     kolmogorov = std::max(kolmogorov, difference(below, static_cast<double>(i) / kDraws));
   }
   CHECK(kolmogorov <= 1.95 / std::sqrt(kDraws));  // the test's 0.1% level
