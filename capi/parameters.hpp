@@ -7,7 +7,8 @@
 
 namespace gpuem::capi {
 
-/// The three arrays of a mixture, checked against its size. Null ones are left out.
+/// The three arrays of a mixture, checked against its size. Null ones are left out. The shape of
+/// the covariances gives their structure.
 class Parameters {
  public:
   Parameters(const gpuem_array* weights, const gpuem_array* means, const gpuem_array* covariances,
@@ -15,11 +16,14 @@ class Parameters {
 
   /// Refuses values that no mixture can have. Parts left out are zero.
   [[nodiscard]] Mixture read(Context& context) const;
+
+  /// The covariances have the mixture's own structure, or are full.
   void write(const Mixture& mixture, Context& context) const;
 
  private:
   int components_;
   int columns_;
+  Structure structure_;
   Array weights_;
   Array means_;
   Array covariances_;

@@ -6,6 +6,7 @@
 
 #include "array.hpp"
 #include "context.hpp"
+#include "resampling.hpp"
 #include "row_results.hpp"
 #include "seeding.hpp"
 #include "selection.hpp"
@@ -23,6 +24,10 @@ struct Job {
   Assignment assignment{};
   /// Filled for every row, whatever its weight. One model only, and no moments.
   RowOutputs outputs{};
+  /// Never with an assignment.
+  KnownLabels known{};
+  /// Replaces the row weights, in the moments and the log-likelihood. Never with an assignment.
+  Resampling resampling{};
 };
 
 /// Runs passes of one job, without allocating. It must not outlive its rows or its context.

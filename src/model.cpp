@@ -12,12 +12,16 @@ namespace {
 // Lets through parameters that were computed or stored in f32.
 constexpr double kRounding = 1e-5;
 
-/// Why the matrix is no covariance, or null. Averages away the asymmetry of rounding.
-const char* covariance_fault(Eigen::Map<Eigen::MatrixXd> matrix) {
+/// Why the mixture's covariance is none, or null. Averages away the asymmetry of rounding.
+const char* covariance_fault(Mixture& mixture, int k) {
+  const int d = mixture.columns;
+  const bool diagonal = is_diagonal(mixture.structure);
+  auto matrix = Eigen::MatrixXd::Map(mixture.covariance(k), d, diagonal ? 1 : d);
   if (!matrix.allFinite()) return "holds NaN or an infinite value";
-  if ((matrix.diagonal().array() <= 0).any()) {
+  if ((diagonal ? matrix.minCoeff() : matrix.diagonal().minCoeff()) <= 0) {
     return "is not positive definite: a variance is zero or negative";
   }
+  if (diagonal) return nullptr;
   const Eigen::VectorXd deviations = matrix.diagonal().cwiseSqrt();
   for (Eigen::Index j = 0; j < matrix.cols(); ++j) {
     for (Eigen::Index i = 0; i < j; ++i) {
@@ -35,12 +39,19 @@ const char* covariance_fault(Eigen::Map<Eigen::MatrixXd> matrix) {
 
 }  // namespace
 
-Mixture::Mixture(int components, int columns)
+Mixture::Mixture(int components, int columns, Structure structure)
     : components(components),
       columns(columns),
+      structure(structure),
       weights(components, 0.0),
       means(int64_t{components} * columns, 0.0),
-      covariances(int64_t{components} * columns * columns, 0.0) {}
+      covariances(covariance_count() * shape().covariance_size(), 0.0) {}
+
+int64_t Mixture::free_parameters() const {
+  const int variances = structure == Structure::kSpherical ? 1 : columns;
+  const int64_t each = is_diagonal(structure) ? variances : triangle(columns);
+  return int64_t{components} * (1 + columns) - 1 + covariance_count() * each;
+}
 
 void check_weights(Mixture& mixture) {
   double total = 0;
@@ -71,12 +82,12 @@ void check_means(const Mixture& mixture) {
 }
 
 void check_covariances(Mixture& mixture, Team& team) {
-  const int d = mixture.columns;
-  std::vector<const char*> faults(mixture.components);
-  team.run(mixture.components, std::pow(d, 3) * mixture.components, [&](int64_t k, int) {
-    faults[k] = covariance_fault({mixture.covariance(static_cast<int>(k)), d, d});
-  });
-  for (int k = 0; k < mixture.components; ++k) {
+  const int count = mixture.covariance_count();
+  const int sweeps = is_diagonal(mixture.structure) ? 1 : mixture.columns;
+  std::vector<const char*> faults(count);
+  team.run(count, static_cast<double>(mixture.covariances.size()) * sweeps,
+           [&](int64_t k, int) { faults[k] = covariance_fault(mixture, static_cast<int>(k)); });
+  for (int k = 0; k < count; ++k) {
     if (faults[k] != nullptr) {
       fail(Failure::kNotPositiveDefinite, "the covariance of component ", Index{k}, " ", faults[k]);
     }

@@ -11,34 +11,65 @@
 
 namespace gpuem {
 
+/// What the covariances are constrained to be. The values are those of gpuem.h's covariance types.
+enum class Structure : std::int32_t { kFull, kTied, kDiagonal, kSpherical };
+
+GPUEM_HOST_DEVICE constexpr bool is_diagonal(Structure structure) {
+  return structure == Structure::kDiagonal || structure == Structure::kSpherical;
+}
+
 /// The sizes of a pass. Its models are independent, and share only the reading of the rows.
 struct Shape {
   int models;
   int components;  // of each model
   int columns;
+  Structure structure = Structure::kFull;
 
   /// Components are numbered through the models: model * components + k.
   [[nodiscard]] GPUEM_HOST_DEVICE int all_components() const { return models * components; }
+
+  /// The numbers that hold one covariance: its diagonal, or the whole matrix.
+  [[nodiscard]] GPUEM_HOST_DEVICE int64_t covariance_size() const {
+    return is_diagonal(structure) ? columns : int64_t{columns} * columns;
+  }
 };
 
 struct Mixture {
-  Mixture(int components, int columns);
+  Mixture(int components, int columns, Structure structure = Structure::kFull);
 
+  [[nodiscard]] Shape shape(int models = 1) const {
+    return {models, components, columns, structure};
+  }
   [[nodiscard]] double* mean(int k) { return &means[int64_t{k} * columns]; }
   [[nodiscard]] const double* mean(int k) const { return &means[int64_t{k} * columns]; }
-  [[nodiscard]] double* covariance(int k) { return &covariances[int64_t{k} * columns * columns]; }
+
+  /// D x D numbers, exactly symmetric, or D variances if the structure is diagonal. Tied components
+  /// share one matrix, and a spherical one has D equal variances.
+  [[nodiscard]] double* covariance(int k) { return &covariances[k * covariance_stride()]; }
   [[nodiscard]] const double* covariance(int k) const {
-    return &covariances[int64_t{k} * columns * columns];
+    return &covariances[k * covariance_stride()];
   }
-  [[nodiscard]] int64_t free_parameters() const {
-    return int64_t{components} * triangle(columns + 1) - 1;
+  [[nodiscard]] int64_t covariance_stride() const {
+    return structure == Structure::kTied ? 0 : shape().covariance_size();
   }
+  [[nodiscard]] int covariance_count() const {
+    return structure == Structure::kTied ? 1 : components;
+  }
+
+  /// An entry of the covariance as a matrix, whatever its structure.
+  [[nodiscard]] double covariance(int k, int64_t i, int64_t j) const {
+    if (!is_diagonal(structure)) return covariance(k)[i * columns + j];
+    return i == j ? covariance(k)[i] : 0;
+  }
+
+  [[nodiscard]] int64_t free_parameters() const;
 
   int components;
   int columns;
-  Buffer<double> weights;      // K, of which some may be 0
-  Buffer<double> means;        // K x D
-  Buffer<double> covariances;  // K x D x D, exactly symmetric
+  Structure structure;
+  Buffer<double> weights;  // K, of which some may be 0
+  Buffer<double> means;    // K x D
+  Buffer<double> covariances;
 };
 
 /// These refuse parameters that a caller gave, and remove the rounding that they allow: weights

@@ -2,7 +2,6 @@
 
 #include <Eigen/Cholesky>
 #include <algorithm>
-#include <numbers>
 #include <numeric>
 #include <vector>
 
@@ -12,8 +11,6 @@
 
 namespace gpuem {
 namespace {
-
-Shape shape_of(const Mixture& mixture) { return {1, mixture.components, mixture.columns}; }
 
 /// Names the entry that put NaN into the masses.
 [[noreturn]] void refuse_assignment(Assignment assignment, int components, Context& context) {
@@ -40,15 +37,10 @@ bool moved_far(const Mixture& from, const Mixture& to) {
   for (int k = 0; k < to.components; ++k) {
     for (int64_t j = 0; j < to.columns; ++j) {
       const double move = to.mean(k)[j] - from.mean(k)[j];
-      if (move * move > 16 * to.covariance(k)[j * to.columns + j]) return true;
+      if (move * move > 16 * to.covariance(k, j, j)) return true;
     }
   }
   return false;
-}
-
-double standard_normal(std::uint64_t seed, int64_t row, int column) {
-  const double radius = std::sqrt(-2 * std::log(uniform(seed, Purpose::kNoise, row, 0, column)));
-  return radius * std::cos(2 * std::numbers::pi * uniform(seed, Purpose::kNoise, row, 1, column));
 }
 
 }  // namespace
@@ -60,7 +52,7 @@ double score(const Rows& rows, const Mixture& mixture, RowOutputs outputs, Conte
     *array = staging.output(*array);
   }
   const auto engine =
-      rows.engine({.shape = shape_of(mixture), .moments = false, .outputs = outputs}, context);
+      rows.engine({.shape = mixture.shape(), .moments = false, .outputs = outputs}, context);
   if (outputs.completed) rows.unpack({rows.summary().rows}, outputs.completed, {}, context);
   const double loglik = engine->run(mixture).loglik(0);
   staging.deliver();
@@ -73,7 +65,7 @@ Model mstep(const Rows& rows, const Mixture& mixture, const Assignment& assignme
     fail(Failure::kNotEnoughData, "no row has both an observed value and a positive weight");
   }
   Staging staging(rows.place(), context);
-  Job job{.shape = shape_of(mixture), .assignment = assignment};
+  Job job{.shape = mixture.shape(), .assignment = assignment};
   job.assignment.array = staging.input(assignment.array);
   const auto engine = rows.engine(job, context);
   const Statistics statistics = engine->run(mixture);
@@ -82,7 +74,7 @@ Model mstep(const Rows& rows, const Mixture& mixture, const Assignment& assignme
   if (!(mass > 0 && std::isfinite(mass)))
     refuse_assignment(assignment, mixture.components, context);
 
-  Mixture next(mixture.components, mixture.columns);
+  Mixture next(mixture.components, mixture.columns, mixture.structure);
   maximise(statistics, 0, mixture, next, context.team);
   // Without gaps the old means only centre the sums, and callers may pass any.
   if (rows.summary().gaps == 0 && moved_far(mixture, next)) {
@@ -132,7 +124,8 @@ void sample(const Mixture& mixture, std::uint64_t seed, const Array& rows, const
           static_cast<int>(std::ranges::lower_bound(cumulative, pick) - cumulative.begin());
       draw = Eigen::VectorXd::Map(mixture.mean(k), d);
       for (int j = 0; j < d; ++j) {
-        draw.tail(d - j) += factor(k).col(j).tail(d - j) * standard_normal(seed, row, j);
+        draw.tail(d - j) +=
+            factor(k).col(j).tail(d - j) * standard_normal(seed, Purpose::kNoise, row, j);
         values.store(values.offset(row, j), draw[j]);
       }
       components.store_row(row, 0, k);

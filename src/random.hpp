@@ -12,7 +12,7 @@
 namespace gpuem {
 
 /// Keeps apart the draws that one seed makes for different ends.
-enum class Purpose : std::uint32_t { kSelection, kSeeding, kComponent, kNoise };
+enum class Purpose : std::uint32_t { kSelection, kSeeding, kComponent, kNoise, kMove, kResampling };
 
 /// Uniform on the open interval (0, 1). `stream` is below 2^24.
 GPUEM_HOST_DEVICE double uniform(std::uint64_t seed, Purpose purpose, int64_t row,
@@ -25,6 +25,13 @@ GPUEM_HOST_DEVICE double uniform(std::uint64_t seed, Purpose purpose, int64_t ro
   const philox4x32_ctr_t bits = philox4x32(counter, key);
   const std::uint64_t mantissa = (std::uint64_t{bits.v[0]} << 20U) | (bits.v[1] >> 12U);
   return (static_cast<double>(mantissa) + 0.5) * 0x1p-52;
+}
+
+GPUEM_HOST_DEVICE double standard_normal(std::uint64_t seed, Purpose purpose, int64_t row,
+                                         std::uint32_t draw) {
+  constexpr double kTwoPi = 6.283185307179586476925286766559;
+  const double radius = std::sqrt(-2 * std::log(uniform(seed, purpose, row, 0, draw)));
+  return radius * std::cos(kTwoPi * uniform(seed, purpose, row, 1, draw));
 }
 
 }  // namespace gpuem

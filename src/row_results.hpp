@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "array.hpp"
+#include "random.hpp"
 #include "table.hpp"
 
 namespace gpuem {
@@ -28,6 +29,22 @@ struct Assignment {
   }
 };
 
+/// The components that some rows are known to come from. Such a row has no responsibility in any
+/// other, and its likelihood is that component's term of the mixture.
+struct KnownLabels {
+  Array
+      array;  // N whole numbers below first_label + K; those below first_label, or NaN, are unknown
+  int first_label = 0;
+
+  GPUEM_HOST_DEVICE explicit operator bool() const { return static_cast<bool>(array); }
+
+  /// The row's component, or -1.
+  [[nodiscard]] GPUEM_HOST_DEVICE int component(int64_t row) const {
+    const double label = array ? array(row) - first_label : -1;
+    return label >= 0 ? static_cast<int>(label) : -1;
+  }
+};
+
 /// Any of these may be left out.
 struct RowOutputs {
   Array responsibilities;  // N x K
@@ -37,6 +54,16 @@ struct RowOutputs {
   Array labels;            // N: the first of the most probable components
   int first_label = 0;
   Array completed;  // N x D: only the gaps are written, with their conditional means
+  Array variances;  // N x D, only with `completed`: likewise, with their conditional variances
+
+  /// If set, a row's label is drawn: it is the first component at which the running sum of its
+  /// responsibilities reaches `pick(row)`, or else the most probable.
+  bool draw_labels = false;
+  std::uint64_t seed = 0;
+
+  [[nodiscard]] GPUEM_HOST_DEVICE double pick(int64_t row) const {
+    return uniform(seed, Purpose::kComponent, row);
+  }
 
   GPUEM_HOST_DEVICE explicit operator bool() const {
     return responsibilities || log_densities || densities || row_loglik || labels || completed;

@@ -11,12 +11,18 @@ namespace gpuem {
 /// With z a row minus the component's mean, and r its responsibility times its weight, the moments
 /// are the sum of r E[(1, z)(1, z)'] given the observed values, as a packed lower triangle of
 /// order D + 1: the mass at (0, 0), the sum of column i at (i + 1, 0), the scatter at
-/// (i + 1, j + 1).
+/// (i + 1, j + 1). Tied components have these too, but only the sum of their scatters counts.
+/// Diagonal ones have only the mass, the D sums and the D entries of the scatter's diagonal.
 struct Statistics {
   Shape shape;
   double* data;
 
-  [[nodiscard]] GPUEM_HOST_DEVICE int moments_size() const { return triangle(shape.columns + 1); }
+  [[nodiscard]] GPUEM_HOST_DEVICE int moments_size() const {
+    return is_diagonal(shape.structure) ? 1 + 2 * shape.columns : triangle(shape.columns + 1);
+  }
+  [[nodiscard]] GPUEM_HOST_DEVICE int sum_at(int column) const {
+    return is_diagonal(shape.structure) ? 1 + column : triangle(column + 1);
+  }
   [[nodiscard]] GPUEM_HOST_DEVICE int64_t size() const {
     return shape.models + int64_t{shape.all_components()} * moments_size();
   }
@@ -28,9 +34,16 @@ struct Statistics {
   }
 };
 
+/// The parameters that an M-step leaves as they are.
+struct Fixed {
+  bool weights = false;
+  bool means = false;
+  bool covariances = false;
+};
+
 /// The unregularised M-step of model number `model`, whose pass ran with `current`. A component
 /// without mass keeps its mean and covariance. `next` is another mixture of the same size.
 void maximise(const Statistics& statistics, int model, const Mixture& current, Mixture& next,
-              Team& team);
+              Team& team, Fixed fixed = {});
 
 }  // namespace gpuem

@@ -166,8 +166,16 @@ gpuem_status gpuem_data_describe(const gpuem_data* data, gpuem_data_info* info, 
 /** A valid mixture, with any flags that the step or fit that made it raised. */
 typedef struct gpuem_model gpuem_model;
 
-/** Checks and copies a mixture: K `weights` that sum to 1 (zero is allowed), K x D `means` and
- * K x D x D `covariances`. Free `*model` with gpuem_model_destroy. */
+/** Covariance types, with the shape of an array of each. */
+enum {
+  GPUEM_FULL = 0,     /**< K x D x D: a matrix for each component. */
+  GPUEM_TIED = 1,     /**< 1 x D x D: one matrix for all. */
+  GPUEM_DIAGONAL = 2, /**< K x D: a variance for each component and column. */
+  GPUEM_SPHERICAL = 3 /**< K: a variance for each component. */
+};
+
+/** Checks and copies a mixture: K `weights` that sum to 1 (zero is allowed), K x D `means`, and
+ * `covariances`, whose shape gives their type. Free `*model` with gpuem_model_destroy. */
 gpuem_status gpuem_model_create(const gpuem_array* weights, const gpuem_array* means,
                                 const gpuem_array* covariances, gpuem_model** model,
                                 gpuem_call* call);
@@ -190,7 +198,8 @@ void gpuem_model_info_init(gpuem_model_info* info, size_t size);
 gpuem_status gpuem_model_describe(const gpuem_model* model, gpuem_model_info* info,
                                   gpuem_call* call);
 
-/** Copies the parameters into arrays shaped as for gpuem_model_create. Each may be null. */
+/** Copies the parameters into arrays shaped as for gpuem_model_create. Each may be null.
+ * Covariances of any type may be taken as K x D x D. */
 gpuem_status gpuem_model_get(const gpuem_model* model, const gpuem_array* weights,
                              const gpuem_array* means, const gpuem_array* covariances,
                              gpuem_call* call);
