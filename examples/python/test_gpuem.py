@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import gpuem
@@ -68,13 +69,32 @@ def test_grid_search() -> None:
     assert best == {"n_components": 3}
 
 
-@pytest.mark.filterwarnings("ignore::gpuem.ConvergenceWarning")
+def test_pipeline(fitted: GaussianMixture) -> None:
+    scaler = pytest.importorskip("sklearn.preprocessing").StandardScaler()
+    pipeline = pytest.importorskip("sklearn.pipeline").make_pipeline(scaler, GaussianMixture(3))
+    pairs = zip(pipeline.fit(PENGUINS).predict(PENGUINS), fitted.predict(PENGUINS), strict=True)
+    assert len(set(pairs)) == 3
+
+
+def test_has_scikit_learns_names(fitted: GaussianMixture) -> None:
+    theirs = pytest.importorskip("sklearn.mixture").GaussianMixture().fit(COMPLETE)
+    assert theirs.get_params().keys() | {"accelerate", "device"} == fitted.get_params().keys()
+    public = {name for name in dir(theirs) if not name.startswith("_")}
+    assert public - set(dir(fitted)) == {"get_metadata_routing"}
+
+
+def cut_short(model: GaussianMixture) -> GaussianMixture:
+    with pytest.warns(gpuem.ConvergenceWarning):
+        return model.fit(PENGUINS)
+
+
 def test_warm_start_goes_on(fitted: GaussianMixture, capsys: pytest.CaptureFixture[str]) -> None:
     options = {**start_of(fitted), "accelerate": False}
-    warm = GaussianMixture(**options, max_iter=2, warm_start=True).fit(PENGUINS)
+    warm = cut_short(GaussianMixture(**options, max_iter=2, warm_start=True))
     stale = warm.precisions_
-    cold = GaussianMixture(**options, max_iter=4, verbose=1, verbose_interval=3).fit(PENGUINS)
-    assert_allclose(warm.fit(PENGUINS).precisions_, cold.precisions_, rtol=1e-8)
+    cold = cut_short(GaussianMixture(**options, max_iter=4, verbose=1, verbose_interval=3))
+    assert (cold.n_iter_, cold.converged_) == (4, False)
+    assert_allclose(cut_short(warm).precisions_, cold.precisions_, rtol=1e-8)
     assert warm.precisions_ is not stale
     assert_allclose(warm.lower_bounds_, cold.lower_bounds_[2:])
     assert capsys.readouterr().out.startswith("pass 3: log-likelihood -54")
@@ -181,6 +201,18 @@ def test_missing_library() -> None:
     run = subprocess.run(command, cwd=HERE, env=environment, capture_output=True, text=True)
     assert "/no/such.so" in run.stderr
     assert "set GPUEM_LIBRARY" in run.stderr
+
+
+def test_a_host_pointer_is_no_device_array() -> None:
+    impostor = SimpleNamespace(__cuda_array_interface__=PENGUINS.__array_interface__)
+    with pytest.raises(ValueError, match="described as device memory"):
+        GaussianMixture().fit(impostor)
+
+
+@pytest.mark.skipif(gpuem.gpu_count() > 0, reason="there is a GPU")
+def test_an_absent_gpu() -> None:
+    with pytest.raises(RuntimeError, match="GPU"):
+        GaussianMixture(device="cuda").fit(PENGUINS)
 
 
 @needs_gpu
