@@ -28,6 +28,12 @@ include("progress.jl")
 include("fit.jl")
 include("show.jl")
 
-precompile(fit, (Matrix{Float64}, Int))
+# The commonest calls. They are compiled but not run, because the library may not be built yet.
+for Y in (Matrix{Float64}, Matrix{Union{Missing,Float64}}, Data{Host})
+    precompile(fit, (Y, Int))
+    precompile(labels, (Model, Y))
+    precompile(estep!, (Matrix{Float64}, Model, Y))
+    precompile(mstep!, (Model, Matrix{Float64}, Y))
+end
 
 end
