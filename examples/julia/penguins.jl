@@ -22,5 +22,5 @@ end
 println("penguin 1 as measured: ", join(table[1, :], ", "))
 println("with its gaps filled:  ", join(round.(completed[1, :]; digits = 2), ", "))
 
-result.converged && result.loglik > -5416.491 - 0.01 || error("the fit missed the optimum")
+result.converged && abs(result.loglik + 5416.491) < 0.011 || error("the fit missed the optimum")
 all(isfinite, completed) || error("a gap was left unfilled")

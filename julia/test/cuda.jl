@@ -15,7 +15,7 @@ function test_cuarrays()
     @testset "layouts" test_layouts(CuArray)
     @testset "penguins" test_penguins(CuArray, :cuda)
 
-    @testset "a $(nameof(From)) on $device into a $(nameof(To))" for From in (Array, CuArray),
+    @testset "$(nameof(From)) to $(nameof(To)), on $device" for From in (Array, CuArray),
         device in (:cpu, :cuda), To in (Array, CuArray)
 
         data, resp = GMMEM.Data(From(host); device), To(zeros(N, 2))
