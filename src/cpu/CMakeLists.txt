@@ -1,1 +1,7 @@
-target_sources(gpuem_core PRIVATE prepare.cpp)
+# Highway is used through its headers alone, so the library runs on hosts that lack it.
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+target_include_directories(gpuem_core SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+
+target_sources(gpuem_core PRIVATE
+  engine.cpp factors.cpp grouping.cpp kernels.cpp missing_side.cpp observed_side.cpp packing.cpp
+  rows.cpp scan.cpp schedule.cpp shared_route.cpp unpacked.cpp worker.cpp)

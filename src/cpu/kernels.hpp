@@ -1,0 +1,157 @@
+// The vector loops of the CPU back end, compiled for each instruction set.
+//
+// Unless a kernel says otherwise its lanes are rows, and it may read and write up to the next
+// multiple of kMostLanes rows. What it reads there has no effect on the rows that count.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cpu/layout.hpp"
+
+namespace gpuem::cpu {
+
+/// The distance between the rows of an f64 array that has an entry for each row of a tile.
+inline constexpr int64_t kRowStride = kTileRows<float> + 8;
+
+/// A mean as the sum of two parts, so that f32 rows far from the origin lose nothing in centring.
+template <class T>
+struct Centre {
+  const T* high;
+  const T* low;
+};
+
+/// The rows of a tile minus a mean.
+template <class T>
+struct Centred {
+  const T* values;   // columns x stride
+  const T* present;  // likewise, or null: 1, but 0 where the value is centred already
+  int64_t stride;
+  int columns;
+  int rows;
+  Centre<T> centre;
+};
+
+/// Where entry (i, j) of a whitener, the inverse of a lower Cholesky factor, lies. Its rows are
+/// interleaved in fours.
+constexpr int64_t whitener_entry(int64_t i, int64_t j) {
+  return 8 * (i / 4) * (i / 4 + 1) + 4 * j + i % 4;
+}
+constexpr int64_t whitener_size(int order) { return whitener_entry(round_up(order, 4), 0); }
+
+/// Rows whose gaps are to be filled.
+template <class T>
+struct Ragged {
+  const T* values;     // rows x width, with NaN for gaps
+  const T* precision;  // columns x width
+  int64_t width;       // the columns, and zeros up to a multiple of 64 bytes
+  Centre<T> centre;
+};
+
+/// For each row, the block of a symmetric matrix at the columns that the row lists.
+struct Blocks {
+  const Column* columns;  // order x stride
+  int64_t stride;
+  int order;
+  int rows;
+};
+
+/// The linear systems of some Blocks.
+struct Systems {
+  const double* matrix;
+  int64_t matrix_stride;
+  double* solutions;         // order x solution_stride: the right-hand sides, then the solutions
+  int64_t solution_stride;   // a multiple of kMostLanes
+  double* log_determinants;  // out
+  double* distances;         // out: each right-hand side times its solution
+  double* inverses;          // out, unless null: triangle(order) for each row, for `add_blocks`
+  double* work;              // block_work_size(order)
+};
+
+constexpr int64_t block_work_size(int64_t order) { return (2 * order + 12) * (order + 2) * 8; }
+
+struct Softmax {
+  const double* log_densities;  // components x kRowStride
+  const double* log_weights;    // of the components
+  const double* row_weights;    // or null
+  int components;
+  int rows;
+  double* shares;      // out, and may be `log_densities`: responsibilities, then zeros
+  double* row_loglik;  // out, or null, which multiplies the shares by the rows' weights
+};
+
+/// A row-major f64 matrix whose stride is a multiple of 8.
+struct Matrix {
+  double* data;
+  int64_t stride;
+
+  double& operator()(int64_t i, int64_t j) const { return data[i * stride + j]; }
+};
+
+/// The left factor of a product. Its shape says where it holds zeros that may be skipped.
+struct Factor {
+  enum class Shape : std::uint8_t { kFull, kLower, kUpper };
+
+  const double* data;
+  int64_t row_step;
+  int64_t column_step;
+  int rows;
+  int columns;
+  Shape shape = Shape::kFull;
+};
+
+/// The kernels that work in the precision of the rows.
+template <class T>
+struct DenseKernels {
+  /// Sets each log-density to `constant` minus half the squared length of the whitened row.
+  /// `work` has room for kWorkStride<T> values for each column.
+  void (*whiten)(const Centred<T>& rows, const T* whitener, double constant, double* log_densities,
+                 T* work);
+
+  /// Adds the rows to moments laid out as in Statistics. The shares are followed by zeros. `work`
+  /// has room for one column more than above.
+  void (*scatter)(const Centred<T>& rows, const double* shares, double* moments, T* work);
+
+  /// With P the precision and z a centred row with zeros at its gaps, sets `pulls`, gaps x stride,
+  /// to -P z at the gaps. Lanes are columns. `work` has room for four rows.
+  void (*pull)(const Ragged<T>& rows, const Blocks& gaps, double* pulls, int64_t stride, T* work);
+};
+
+struct Kernels {
+  const char* target;
+  DenseKernels<float> f32;
+  DenseKernels<double> f64;
+
+  /// Returns the rows' weighted log-likelihood.
+  double (*softmax)(const Softmax& rows);
+
+  /// A block that is not positive definite gives NaN.
+  void (*solve_blocks)(const Blocks& blocks, const Systems& systems);
+
+  /// Adds to moments laid out as in Statistics, at each row's columns, its share times its inverse.
+  /// If `duals`, adds the moments of its solution instead, less that. Shares are followed by zeros.
+  void (*add_blocks)(const Blocks& blocks, const Systems& solved, const double* shares, bool duals,
+                     double* moments);
+
+  /// Adds left times right to `sum`. Lanes are columns, of which it may write to a multiple of 8.
+  void (*multiply_add)(const Factor& left, Matrix right, int columns, Matrix sum);
+
+  /// Gaussian elimination of the first `pivots` rows of [A I], scaled as for Cholesky, where A is
+  /// symmetric of this order and I has `pivots` columns and then zeros up to a multiple of 8.
+  /// Returns half the log-determinant of the pivots' block, or NaN if it is not positive definite.
+  double (*eliminate)(Matrix matrix, int order, int pivots);
+
+  template <class T>
+  [[nodiscard]] const DenseKernels<T>& dense() const {
+    if constexpr (sizeof(T) == sizeof(float)) {
+      return f32;
+    } else {
+      return f64;
+    }
+  }
+};
+
+/// The kernels that this processor can run, the fastest first.
+const std::vector<Kernels>& supported_kernels();
+
+}  // namespace gpuem::cpu

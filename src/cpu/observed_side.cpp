@@ -1,0 +1,146 @@
+#include "cpu/observed_side.hpp"
+
+#include <utility>
+
+#include "cpu/row_systems.hpp"
+
+namespace gpuem::cpu {
+namespace {
+
+template <class T>
+class ObservedSide final : public TileRoute<T> {
+ public:
+  explicit ObservedSide(const Pass<T>& pass)
+      : pass_(pass),
+        components_(pass.job.shape.components),
+        columns_(pass.job.shape.columns),
+        systems_(pass, Route::kObservedSide),
+        imputed_(columns_) {}
+
+  void begin(const Visit& visit) override {
+    visit_ = visit;
+    observed_ = visit.group->observed;
+    systems_.begin(*visit.group);
+  }
+
+  void score(const Tile<T>& tile, double* log_densities) override {
+    for (int k = 0; k < components_; ++k, log_densities += kRowStride) {
+      const double* mean = visit_.mixture->mean(k);
+      const Matrix centred = systems_.solutions(k);
+      for (int j = 0; j < observed_; ++j) {
+        for (int row = 0; row < tile.rows; ++row) {
+          const int64_t at = j * tile.stride + row;
+          centred(j, row) = tile.values[at] - mean[tile.columns[at]];
+        }
+      }
+      const Systems systems = systems_.systems(k, visit_.mixture->covariance(k), columns_);
+      pass_.kernels.solve_blocks(systems_.blocks(tile), systems);
+      const double constant = -0.5 * kLog2Pi * observed_;
+      for (int row = 0; row < tile.rows; ++row) {
+        log_densities[row] =
+            constant - 0.5 * (systems.log_determinants[row] + systems.distances[row]);
+      }
+    }
+  }
+
+  void accumulate(const Tile<T>& tile, const double* shares) override {
+    for (int k = 0; k < components_; ++k) {
+      pass_.kernels.add_blocks(systems_.blocks(tile), systems_.systems(k), shares + k * kRowStride,
+                               true, visit_.duals + visit_.offset(k));
+    }
+  }
+
+  void impute(const Tile<T>& tile, const double* responsibilities,
+              const Array& completed) override {
+    for (int row = 0; row < tile.rows; ++row) {
+      const auto listed = [&](int j) -> int64_t { return tile.columns[j * tile.stride + row]; };
+      std::ranges::fill(imputed_, 0.0);
+      for (int k = 0; k < components_; ++k) {
+        const double share = responsibilities[k * kRowStride + row];
+        for (int j = 0; j < observed_; ++j) {
+          add_to_imputed(share * systems_.solutions(k)(j, row),
+                         visit_.mixture->covariance(k) + listed(j) * columns_);
+        }
+        add_to_imputed(share, visit_.mixture->mean(k));
+      }
+      for (int column = 0, j = 0; column < columns_; ++column) {
+        if (j < observed_ && listed(j) == column) {
+          ++j;
+        } else {
+          completed.store(completed.offset(tile.origins[row], column), imputed_[column]);
+        }
+      }
+    }
+  }
+
+ private:
+  void add_to_imputed(double multiple, const double* values) {
+    for (int column = 0; column < columns_; ++column) imputed_[column] += multiple * values[column];
+  }
+
+  const Pass<T>& pass_;
+  int components_;
+  int columns_;
+  RowSystems<T> systems_;
+  Buffer<double> imputed_;
+
+  Visit visit_{};
+  int observed_ = 0;
+};
+
+/// Replaces the symmetric S by F S F'.
+void sandwich(const Factor& factor, Matrix symmetric, Matrix scratch, const MatrixWork& work) {
+  work.multiply(factor, symmetric, factor.rows, scratch);
+  for (int i = 0; i < factor.rows; ++i) {
+    for (int j = 0; j < i; ++j) std::swap(scratch(i, j), scratch(j, i));
+  }
+  work.multiply(factor, scratch, factor.rows, symmetric);
+}
+
+}  // namespace
+
+template <class T>
+std::unique_ptr<TileRoute<T>> observed_side(const Pass<T>& pass) {
+  return std::make_unique<ObservedSide<T>>(pass);
+}
+
+template std::unique_ptr<TileRoute<float>> observed_side(const Pass<float>&);
+template std::unique_ptr<TileRoute<double>> observed_side(const Pass<double>&);
+
+void add_duals(const double* duals, const double* covariance, const Column* order, double* moments,
+               MatrixWork& work) {
+  const int d = work.columns();
+  const double mass = duals[0];
+  moments[0] += mass;
+  for (int64_t i = 0; i < d; ++i) {
+    double sum = 0;
+    for (int j = 0; j < d; ++j) sum += covariance[i * d + j] * duals[triangle(j + 1)];
+    moments[triangle(static_cast<int>(i) + 1)] += sum;
+  }
+
+  // With C = U'U, going through U rather than C keeps the rounding in each direction in proportion
+  // to the variance there, so that an ill-conditioned covariance stays positive definite.
+  work.factor(covariance, order, d);
+  const Matrix upper = work.square(2);
+  for (int i = 0; i < d; ++i) {
+    std::fill_n(&upper(i, 0), i, 0.0);
+    std::copy_n(&work.factored()(i, i), d - i, &upper(i, i));
+  }
+  const Matrix scatter = work.square(0);
+  for (int i = 0; i < d; ++i) {
+    for (int j = 0; j <= i; ++j) scatter(i, j) = scatter(j, i) = duals[packed(i + 1, j + 1)];
+  }
+  sandwich({upper.data, upper.stride, 1, d, d, Factor::Shape::kUpper}, scatter, work.square(1),
+           work);
+  for (int i = 0; i < d; ++i) {
+    for (int j = 0; j < i; ++j) scatter(i, j) = scatter(j, i) = (scatter(i, j) + scatter(j, i)) / 2;
+    scatter(i, i) += mass;
+  }
+  sandwich({upper.data, 1, upper.stride, d, d, Factor::Shape::kLower}, scatter, work.square(1),
+           work);
+  for (int i = 0; i < d; ++i) {
+    for (int j = 0; j <= i; ++j) moments[packed(i + 1, j + 1)] += scatter(i, j);
+  }
+}
+
+}  // namespace gpuem::cpu

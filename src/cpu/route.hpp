@@ -1,0 +1,55 @@
+// What the three routes through a group of rows have in common.
+#pragma once
+
+#include "backend.hpp"
+#include "cpu/factors.hpp"
+
+namespace gpuem::cpu {
+
+/// What all the workers of an engine read.
+template <class T>
+struct Pass {
+  const Layout<T>& layout;
+  const Kernels& kernels;
+  Job job;
+  Components<T> components;
+
+  /// Whether the rows' log-densities are wanted.
+  [[nodiscard]] bool scores() const { return !job.assignment; }
+};
+
+/// A group of rows under one model, and where a task adds their sums.
+struct Visit {
+  const Group* group;
+  const Mixture* mixture;
+  int first_component;  // the number of the mixture's first among all
+  double* moments;      // for each component, as in Statistics
+  double* duals;        // likewise, from the observed side
+
+  [[nodiscard]] int64_t offset(int k) const { return int64_t{k} * triangle(mixture->columns + 1); }
+};
+
+/// One worker's way through the tiles of a group. Arrays of log-densities and of shares are
+/// components x kRowStride.
+template <class T>
+class TileRoute {
+ public:
+  virtual ~TileRoute() = default;
+
+  virtual void begin(const Visit& visit) = 0;
+
+  /// Readies the tile for the next two functions, and fills its log-densities if the pass scores.
+  virtual void score(const Tile<T>& tile, double* log_densities) = 0;
+
+  /// The shares are responsibilities times row weights, followed by zeros.
+  virtual void accumulate(const Tile<T>& tile, const double* shares) = 0;
+
+  /// Writes the conditional mean of each gap to the table.
+  virtual void impute(const Tile<T>& tile, const double* responsibilities,
+                      const Array& completed) = 0;
+
+  /// Adds whatever sums are still held back.
+  virtual void end() {}
+};
+
+}  // namespace gpuem::cpu

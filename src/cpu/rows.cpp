@@ -1,0 +1,93 @@
+#include "cpu/rows.hpp"
+
+#include <utility>
+
+#include "cpu/engine.hpp"
+#include "cpu/packing.hpp"
+#include "cpu/prepare.hpp"
+#include "cpu/unpacked.hpp"
+
+namespace gpuem::cpu {
+namespace {
+
+template <class T>
+class HostRows final : public Rows {
+ public:
+  HostRows(Summary summary, Layout<T> layout, const Kernels& kernels)
+      : summary_(std::move(summary)), layout_(std::move(layout)), kernels_(kernels) {}
+
+  [[nodiscard]] const Summary& summary() const override { return summary_; }
+  [[nodiscard]] int place() const override { return kHost; }
+  [[nodiscard]] Type precision() const override {
+    return sizeof(T) == sizeof(float) ? Type::kF32 : Type::kF64;
+  }
+
+  [[nodiscard]] std::unique_ptr<Engine> engine(const Job& job, Context& context) const override {
+    return make_engine(layout_, kernels_, job, context.team);
+  }
+
+  void unpack(const Selection& selection, const Array& values, const Array& weights,
+              Context& context) const override {
+    const int columns = summary_.dimension();
+    const Chunks chunks = Chunks::of(summary_.rows, columns);
+    const double operations = 50.0 * summary_.rows + 20.0 * selection.count * columns;
+    context.team.run(chunks.count, operations, [&](int64_t chunk, int) {
+      Buffer<double> cells(columns);
+      const int64_t first = chunks.first(chunk);
+      auto group = std::ranges::upper_bound(layout_.groups.list, first, {}, &Group::first_row) - 1;
+      for (int64_t row = first, last = chunks.last(chunk); row < last; ++row) {
+        if (row == group->first_row + group->rows) ++group;
+        const int64_t position = selection.position(layout_.origins[row]);
+        if (position < 0) continue;
+        layout_.read(*group, row - group->first_row, cells.data());
+        for (int j = 0; j < columns; ++j) values.store(values.offset(position, j), cells[j]);
+        if (weights) weights.store(weights.offset(position), group->idle ? 0 : weight(row));
+      }
+    });
+  }
+
+  void draw_centres(const Selection& selection, const Seeding& seeding, double* centres,
+                    Context& context) const override {
+    cpu::draw_centres(*this, selection, seeding, centres, context);
+  }
+
+  void outer_products(const Mixture& mixture, const Array& responsibilities,
+                      std::span<const Array> outer, Context& context) const override {
+    cpu::outer_products(*this, mixture, responsibilities, outer, context);
+  }
+
+ private:
+  [[nodiscard]] double weight(int64_t row) const {
+    return layout_.weights.empty() ? 1 : layout_.weights[row];
+  }
+
+  Summary summary_;
+  Layout<T> layout_;
+  const Kernels& kernels_;
+};
+
+template <class T>
+std::unique_ptr<Rows> hold(const Table& table, Scan scan, const Kernels& kernels, Team& team) {
+  Grouping grouping = group_rows(scan, team);
+  scan.keys = Buffer<std::uint32_t>();  // to make room for the values
+  return std::make_unique<HostRows<T>>(
+      std::move(scan.summary), pack_rows<T>(table, std::move(grouping), scan.weighted, team),
+      kernels);
+}
+
+}  // namespace
+
+std::unique_ptr<Rows> make_rows(const Table& table, Type precision, const Kernels& kernels,
+                                Team& team) {
+  Scan scan = scan_table(table, team);
+  check_table(scan.summary);
+  return working_precision(precision, scan.summary) == Type::kF32
+             ? hold<float>(table, std::move(scan), kernels, team)
+             : hold<double>(table, std::move(scan), kernels, team);
+}
+
+std::unique_ptr<Rows> prepare(const Table& table, Type precision, Context& context) {
+  return make_rows(table, precision, supported_kernels().front(), context.team);
+}
+
+}  // namespace gpuem::cpu
