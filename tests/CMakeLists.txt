@@ -20,7 +20,7 @@ gpuem_discover_tests(gpuem_tests)
 add_subdirectory(abi)
 add_subdirectory(guest)
 
-set(folders fit bench)
+set(folders cpu fit bench)
 if(GPUEM_HAS_CUDA)
   list(APPEND folders cuda)
 endif()
