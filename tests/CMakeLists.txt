@@ -14,7 +14,8 @@ endfunction()
 
 add_executable(gpuem_tests
   arrays.cpp cases.cpp extremes.cpp models.cpp operations.cpp refusals.cpp)
-target_link_libraries(gpuem_tests PRIVATE gpuem_test_support gpuem Catch2::Catch2WithMain Threads::Threads)
+target_link_libraries(gpuem_tests PRIVATE
+  gpuem_test_support gpuem Catch2::Catch2WithMain Threads::Threads)
 gpuem_discover_tests(gpuem_tests)
 
 add_subdirectory(abi)
