@@ -406,8 +406,11 @@ class GaussianMixture:
             return self.weights_, self.means_, self.covariances_
         if self.precisions_init is None:
             return self.weights_init, self.means_init, None
+        precisions = _on_host(self.precisions_init, "precisions_init")
+        if precisions.ndim != 3 or len(precisions) != self.n_components:
+            raise ValueError("precisions_init must hold a matrix for each component")
         try:
-            covariances = np.linalg.inv(_on_host(self.precisions_init, "precisions_init"))
+            covariances = np.linalg.inv(precisions)
         except np.linalg.LinAlgError as error:
             raise ValueError(f"precisions_init cannot be inverted: {error}") from None
         return self.weights_init, self.means_init, covariances

@@ -171,6 +171,7 @@ def test_flags_warn_at_the_callers_line() -> None:
         ({"weights_init": [0.5]}, PENGUINS, "sum to 0.5"),
         ({"means_init": [[0, 0]]}, PENGUINS, "1 x 6"),
         ({"precisions_init": np.zeros((1, 6, 6))}, PENGUINS, "precisions_init"),
+        ({"n_components": 6, "precisions_init": np.eye(6)}, PENGUINS, "for each component"),
         ({}, [[1, 2], [np.inf, 3]], r"row 1\b.*column 0"),
         ({}, [1, 2, 3], "rank 1"),
         ({}, np.zeros((2, 2, 2, 2)), "rank 4"),

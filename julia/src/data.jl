@@ -1,10 +1,10 @@
 const DEVICES = (:auto, :cpu, :cuda)
 
 """
-    GMMEM.Data(y; missingvalue, observed, weights, device, precision, components, passes, threads)
+    GMMEM.Data(y; keywords...)
 
-A copy of the N × D table `y`, checked and grouped once, to fit or score many times. `y` is any real
-matrix, or a vector for one column, on the host or a GPU. `missing` and `NaN` always mark gaps.
+A copy of the N × D table `y`, checked and grouped once, to fit or score many times. `y` is any
+real matrix, or a vector for one column, on the host or a GPU. `missing` and `NaN` mark gaps.
 
 - `missingvalue`: another value that marks a gap, such as 0.
 - `observed`: an N × D mask that is false at the gaps.

@@ -87,17 +87,17 @@ function fit(
     monitor = Monitor(progress, showprogress ? stderr : nothing)
     with_data(y, (; components = K, passes, threads); data_options...) do data
         with_call(data.place, threads) do call
-            given = start_loans(data.columns; (start isa Model ? parts(start) : start)...)
+            given = start_loans(Int(K), data.columns; (start isa Model ? parts(start) : start)...)
             options.start_weights, options.start_means, options.start_covariances = viewof.(given)
             GC.@preserve given run_fit(call, data, Int(K), options, monitor)
         end
     end
 end
 
-# Through the host, because a model's parts may be on a GPU when the data is not.
-function start_loans(D::Int; weights = nothing, means = nothing, covariances = nothing)
+# Through the host, because the parts may be on a GPU when the data, and so the stream, is not.
+function start_loans(K::Int, D::Int; weights = nothing, means = nothing, covariances = nothing)
     on_host(part) = part === nothing ? part : Array(part)
-    return input.((on_host(weights), on_host(means), stacked(covariances, D)))
+    return input.((on_host(weights), on_host(means), stacked(covariances, K, D)))
 end
 
 function run_fit(call::C.Call, data::Data, K::Int, options::C.FitOptions, monitor::Monitor)

@@ -24,7 +24,7 @@ mutable struct Model
 
     # For the library to fill.
     Model(::UndefInitializer, K::Int, D::Int) =
-        new(Vector{Float64}(undef, K), Matrix{Float64}(undef, K, D), Vector{Matrix}(undef, 0))
+        new(Vector{Float64}(undef, K), Matrix{Float64}(undef, K, D), Matrix{Float64}[])
 end
 
 parts(model::Model) = (; model.weights, model.means, model.covariances)
@@ -59,8 +59,12 @@ const FLAG_KINDS =
 "A D × D × K array, seen as the library's K × D × D."
 bycomponent(A::Array{Float64,3}) = PermutedDimsArray{Float64,3,(3, 1, 2),(2, 3, 1),typeof(A)}(A)
 
-function stacked(covariances::AbstractVector, D::Int)
-    stack = Array{Float64}(undef, D, D, length(covariances))
+function stacked(covariances::AbstractVector, K::Int, D::Int)
+    if length(covariances) != K
+        text = "$K components need $K covariances, not $(length(covariances))"
+        throw(Error(:shape_mismatch, text))
+    end
+    stack = Array{Float64}(undef, D, D, K)
     for (k, covariance) in enumerate(covariances)
         if size(covariance) != (D, D)
             shape = join(size(covariance), " x ")
@@ -71,7 +75,7 @@ function stacked(covariances::AbstractVector, D::Int)
     end
     return bycomponent(stack)
 end
-stacked(::Nothing, ::Int) = nothing
+stacked(::Nothing, ::Int, ::Int) = nothing
 
 "Runs `f(handle)` with a null gpuem_model for a call to fill, and destroys it after."
 function with_handle(f::F) where {F}
@@ -85,7 +89,7 @@ end
 
 "Runs `f(handle)` with the library's copy of `model`."
 function with_model(f::F, model::Model, call::C.Call) where {F}
-    covariances = input(stacked(model.covariances, size(model.means, 2)))
+    covariances = input(stacked(model.covariances, length(model.weights), size(model.means, 2)))
     with_handle() do handle
         checked(C.model_create, call, input(model.weights), input(model.means), covariances, handle)
         f(handle[])

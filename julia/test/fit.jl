@@ -72,8 +72,9 @@ end
         using GMMEM
         Base.exit_on_sigint(false)
         y = randn(5000, 3)
+        progress(passes, _) = passes == 3 && println("running")
         try
-            GMMEM.fit(y, 2; $ENDLESS..., progress = (passes, _) -> passes == 3 && println("running"))
+            GMMEM.fit(y, 2; $ENDLESS..., progress)
         catch failure
             println(typeof(failure), " ", GMMEM.fit(y, 1).converged)
         end"""

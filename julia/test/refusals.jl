@@ -31,7 +31,7 @@ let y = table(), model = truth(), unit = Matrix(1.0I, 2, 2)
         (:shape_mismatch, "2 columns", () -> GMMEM.labels(model, y[:, 1:2])),
         (:shape_mismatch, "2 components", () -> outer([zeros(300, 3, 3)])),
         (:shape_mismatch, "rank", () -> outer([zeros(300, 3), zeros(300, 3, 3, 1)])),
-        (:shape_mismatch, "weights", () -> GMMEM.fit(y, 3; start = model)),
+        (:shape_mismatch, "3 components", () -> GMMEM.fit(y, 3; start = model)),
     ]
         failure = refusal(f)
         @test failure.status === status
