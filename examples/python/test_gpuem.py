@@ -204,6 +204,7 @@ def test_missing_library() -> None:
     assert "set GPUEM_LIBRARY" in run.stderr
 
 
+@needs_gpu
 def test_a_host_pointer_is_no_device_array() -> None:
     impostor = SimpleNamespace(__cuda_array_interface__=PENGUINS.__array_interface__)
     with pytest.raises(ValueError, match="described as device memory"):
