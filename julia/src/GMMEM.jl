@@ -17,6 +17,7 @@ GMMEM.labels(result.model, y)
 module GMMEM
 
 using LinearAlgebra: Adjoint, Transpose
+using Printf: @sprintf
 
 include("capi.jl")
 include("call.jl")

@@ -16,7 +16,7 @@ Monitor(callback, terminal) = Monitor(callback, terminal, time() + QUIET_SECONDS
 
 function draw(monitor::Monitor, passes::Int64, loglik::Float64)
     (monitor.terminal === nothing || time() < monitor.next_draw) && return
-    state = isnan(loglik) ? "comparing starts" : "log-likelihood $(round(loglik; digits = 3))"
+    state = isnan(loglik) ? "comparing starts" : @sprintf("log-likelihood %.3f", loglik)
     print(monitor.terminal, "$(ERASE_LINE)GMMEM: pass $passes, $state")
     monitor.next_draw, monitor.drawn = time() + REDRAW_SECONDS, true
     return

@@ -33,7 +33,7 @@ end
 function Base.show(io::IO, result::FitResult)
     outcome = result.converged ? "converged" :
               result.stop === :cancelled ? "cancelled" : "not converged"
-    print(io, "GMMEM.FitResult(log-likelihood $(round(result.loglik; digits = 3)), $outcome after ")
+    print(io, @sprintf("GMMEM.FitResult(log-likelihood %.3f, %s after ", result.loglik, outcome))
     print(io, counted(result.iterations, "iteration"), ", ", counted(result.starts, "start"))
     print(io, ", on $(result.device))")
 end
