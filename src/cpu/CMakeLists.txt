@@ -4,4 +4,4 @@ target_include_directories(gpuem_core SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 
 target_sources(gpuem_core PRIVATE
   engine.cpp factors.cpp grouping.cpp kernels.cpp missing_side.cpp observed_side.cpp packing.cpp
-  rows.cpp scan.cpp schedule.cpp shared_route.cpp unpacked.cpp worker.cpp)
+  row_writer.cpp rows.cpp scan.cpp schedule.cpp shared_route.cpp unpacked.cpp worker.cpp)

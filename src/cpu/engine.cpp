@@ -109,9 +109,9 @@ class HostEngine final : public Engine {
     const int64_t task = number % schedule_.tasks();
     std::fill_n(slot, slot_size_, sound_[model] ? 0.0 : NAN);
     if (!sound_[model]) return;
-    slot[moments_size_ + duals_size_] = worker.run(
-        schedule_.cuts[task], schedule_.cuts[task + 1],
-        {nullptr, mixtures_[model], model * shape_.components, slot, slot + moments_size_});
+    slot[moments_size_ + duals_size_] =
+        worker.run(schedule_.cuts[task], schedule_.cuts[task + 1],
+                   {nullptr, mixtures_[model], model, slot, slot + moments_size_});
   }
 
   void merge_wave(int64_t first, int64_t count) {

@@ -35,6 +35,7 @@ namespace {
 
 Kernels kernels() {
   return {.target = hwy::TargetName(HWY_TARGET),
+          .lanes = kLanes<double>,
           .f32 = {whiten<float>, scatter<float>, pull<float>},
           .f64 = {whiten<double>, scatter<double>, pull<double>},
           .softmax = softmax,

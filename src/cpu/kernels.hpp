@@ -64,7 +64,7 @@ struct Systems {
   int64_t solution_stride;   // a multiple of kMostLanes
   double* log_determinants;  // out
   double* distances;         // out: each right-hand side times its solution
-  double* inverses;          // out, unless null: triangle(order) for each row, for `add_blocks`
+  double* inverses;          // out, unless null: a packed triangle of vectors for each `lanes` rows
   double* work;              // block_work_size(order)
 };
 
@@ -119,6 +119,7 @@ struct DenseKernels {
 
 struct Kernels {
   const char* target;
+  int lanes;  // of f64
   DenseKernels<float> f32;
   DenseKernels<double> f64;
 

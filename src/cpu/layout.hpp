@@ -61,6 +61,8 @@ struct Tile {
   const double* weights;   // null if all are 1
   int rows;
   int64_t stride;
+
+  [[nodiscard]] double weight(int row) const { return weights == nullptr ? 1 : weights[row]; }
 };
 
 /// The part of a layout that does not depend on the precision.

@@ -32,7 +32,7 @@ class MissingSide final : public TileRoute<T> {
     stage(tile);
     const Blocks blocks = systems_.blocks(tile);
     for (int k = 0; k < components_; ++k, log_densities += kRowStride) {
-      const int number = visit_.first_component + k;
+      const int number = visit_.component(k);
       const Systems systems =
           systems_.systems(k, pass_.components.precision(number), normals_.width());
       dense_.pull({by_row_.data(), pass_.components.precision_for_rows(number), normals_.width(),
@@ -58,17 +58,13 @@ class MissingSide final : public TileRoute<T> {
     }
   }
 
-  void impute(const Tile<T>& tile, const double* responsibilities,
-              const Array& completed) override {
-    for (int row = 0; row < tile.rows; ++row) {
-      for (int gap = 0; gap < gaps_; ++gap) {
-        const int column = tile.columns[gap * tile.stride + row];
-        double mean = 0;
-        for (int k = 0; k < components_; ++k) {
-          mean += responsibilities[k * kRowStride + row] *
-                  (visit_.mixture->mean(k)[column] + systems_.solutions(k)(gap, row));
-        }
-        completed.store(completed.offset(tile.origins[row], column), mean);
+  void condition(const Tile<T>& tile, int k, const Gaps& gaps) override {
+    const double* mean = visit_.mixture->mean(k);
+    const Matrix centred = systems_.solutions(k);
+    for (int gap = 0; gap < gaps_; ++gap) {
+      for (int row = 0; row < tile.rows; ++row) {
+        gaps.means(gap, row) = mean[tile.columns[gap * tile.stride + row]] + centred(gap, row);
+        if (gaps.with_variances()) gaps.variances(gap, row) = systems_.inverse(k, row)(gap, gap);
       }
     }
   }
@@ -105,7 +101,7 @@ class MissingSide final : public TileRoute<T> {
       }
     }
     return {values,   present_.data(), kWorkStride<T>,
-            columns_, tile.rows,       normals_.centre(visit_.first_component + k)};
+            columns_, tile.rows,       normals_.centre(visit_.component(k))};
   }
 
   const Pass<T>& pass_;

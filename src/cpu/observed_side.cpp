@@ -15,7 +15,7 @@ class ObservedSide final : public TileRoute<T> {
         components_(pass.job.shape.components),
         columns_(pass.job.shape.columns),
         systems_(pass, Route::kObservedSide),
-        imputed_(columns_) {}
+        covariances_(columns_) {}
 
   void begin(const Visit& visit) override {
     visit_ = visit;
@@ -50,39 +50,46 @@ class ObservedSide final : public TileRoute<T> {
     }
   }
 
-  void impute(const Tile<T>& tile, const double* responsibilities,
-              const Array& completed) override {
+  void condition(const Tile<T>& tile, int k, const Gaps& gaps) override {
+    const Matrix solutions = systems_.solutions(k);
     for (int row = 0; row < tile.rows; ++row) {
-      const auto listed = [&](int j) -> int64_t { return tile.columns[j * tile.stride + row]; };
-      std::ranges::fill(imputed_, 0.0);
-      for (int k = 0; k < components_; ++k) {
-        const double share = responsibilities[k * kRowStride + row];
+      const auto listed = [&](int j) { return tile.columns[j * tile.stride + row]; };
+      for (int column = 0, passed = 0; column < columns_; ++column) {
+        if (passed < observed_ && listed(passed) == column) {
+          ++passed;
+          continue;
+        }
+        const double* line = visit_.mixture->covariance(k) + int64_t{column} * columns_;
+        double shift = 0;
         for (int j = 0; j < observed_; ++j) {
-          add_to_imputed(share * systems_.solutions(k)(j, row),
-                         visit_.mixture->covariance(k) + listed(j) * columns_);
+          covariances_[j] = line[listed(j)];
+          shift += covariances_[j] * solutions(j, row);
         }
-        add_to_imputed(share, visit_.mixture->mean(k));
-      }
-      for (int column = 0, j = 0; column < columns_; ++column) {
-        if (j < observed_ && listed(j) == column) {
-          ++j;
-        } else {
-          completed.store(completed.offset(tile.origins[row], column), imputed_[column]);
-        }
+        gaps.means(column - passed, row) = visit_.mixture->mean(k)[column] + shift;
+        if (!gaps.with_variances()) continue;
+        gaps.variances(column - passed, row) = std::max(0.0, line[column] - explained(k, row));
       }
     }
   }
 
  private:
-  void add_to_imputed(double multiple, const double* values) {
-    for (int column = 0; column < columns_; ++column) imputed_[column] += multiple * values[column];
+  /// The part of a gap's variance that the row's values account for.
+  [[nodiscard]] double explained(int k, int row) const {
+    const Inverse inverse = systems_.inverse(k, row);
+    double sum = 0;
+    for (int i = 0; i < observed_; ++i) {
+      double before = 0;
+      for (int j = 0; j < i; ++j) before += inverse(i, j) * covariances_[j];
+      sum += covariances_[i] * (2 * before + inverse(i, i) * covariances_[i]);
+    }
+    return sum;
   }
 
   const Pass<T>& pass_;
   int components_;
   int columns_;
   RowSystems<T> systems_;
-  Buffer<double> imputed_;
+  Buffer<double> covariances_;  // of one gap with a row's observed columns
 
   Visit visit_{};
   int observed_ = 0;

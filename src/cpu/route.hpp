@@ -22,11 +22,21 @@ struct Pass {
 struct Visit {
   const Group* group;
   const Mixture* mixture;
-  int first_component;  // the number of the mixture's first among all
-  double* moments;      // for each component, as in Statistics
-  double* duals;        // likewise, from the observed side
+  int model;
+  double* moments;  // for each component, as in Statistics
+  double* duals;    // likewise, from the observed side
 
+  /// The number of component k among those of all the models.
+  [[nodiscard]] int component(int k) const { return model * mixture->components + k; }
   [[nodiscard]] int64_t offset(int k) const { return int64_t{k} * triangle(mixture->columns + 1); }
+};
+
+/// Conditional moments, gaps x rows, with each row's gaps in rising order.
+struct Gaps {
+  Matrix means;
+  Matrix variances;
+
+  [[nodiscard]] bool with_variances() const { return variances.data != nullptr; }
 };
 
 /// One worker's way through the tiles of a group. Arrays of log-densities and of shares are
@@ -44,9 +54,8 @@ class TileRoute {
   /// The shares are responsibilities times row weights, followed by zeros.
   virtual void accumulate(const Tile<T>& tile, const double* shares) = 0;
 
-  /// Writes the conditional mean of each gap to the table.
-  virtual void impute(const Tile<T>& tile, const double* responsibilities,
-                      const Array& completed) = 0;
+  /// Fills in the distribution of the rows' gaps under component k.
+  virtual void condition(const Tile<T>& tile, int k, const Gaps& gaps) = 0;
 
   /// Adds whatever sums are still held back.
   virtual void end() {}

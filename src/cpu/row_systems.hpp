@@ -18,11 +18,20 @@ int rows_per_step(const Group& group, int components) {
   return rows;
 }
 
+/// The inverse of one row's block.
+struct Inverse {
+  const double* entries;
+  int64_t step;
+
+  double operator()(int i, int j) const { return entries[packed(i, j) * step]; }
+};
+
 /// One worker's room for the systems of a step.
 template <class T>
 class RowSystems {
  public:
-  RowSystems(const Pass<T>& pass, Route route) : components_(pass.job.shape.components) {
+  RowSystems(const Pass<T>& pass, Route route)
+      : components_(pass.job.shape.components), lanes_(pass.kernels.lanes) {
     const Groups& groups = pass.layout.groups;
     const auto room = [&](const auto& entries) {
       return components_ * groups.largest(route, [&](const Group& group) {
@@ -30,7 +39,7 @@ class RowSystems {
       });
     };
     solutions_.resize(room([](int order) { return order; }));
-    if (pass.job.moments) inverses_.resize(room([](int order) { return triangle(order); }));
+    if (pass.job.moments || pass.job.outputs.variances) inverses_.resize(room(triangle));
     work_.resize(block_work_size(
         groups.largest(route, [](const Group& group) { return group.block_order(); })));
   }
@@ -59,8 +68,14 @@ class RowSystems {
             .work = work_.data()};
   }
 
+  [[nodiscard]] Inverse inverse(int k, int row) const {
+    const int lane = row % lanes_;
+    return {inverses_.data() + (k * step_ + row - lane) * triangle(order_) + lane, lanes_};
+  }
+
  private:
   int components_;
+  int lanes_;
   int order_ = 0;
   int64_t step_ = 0;
   Buffer<double> solutions_;

@@ -17,7 +17,7 @@ class SharedRoute final : public TileRoute<T> {
         conditionals_(int64_t{components_} * most_gaps_ * columns_),
         sums_(pass.job.moments ? int64_t{components_} * triangle(most_observed_ + 1) : 0),
         dense_work_((columns_ + 1) * kWorkStride<T>),
-        imputing_(pass.job.outputs.completed ? (most_observed_ + most_gaps_) * kRowStride : 0) {}
+        negated_rows_(pass.job.outputs.completed ? most_observed_ * kRowStride : 0) {}
 
   void begin(const Visit& visit) override {
     visit_ = visit;
@@ -52,31 +52,20 @@ class SharedRoute final : public TileRoute<T> {
     }
   }
 
-  void impute(const Tile<T>& tile, const double* responsibilities,
-              const Array& completed) override {
-    if (gaps_ == 0) return;
-    const Matrix means{imputing_.data(), kRowStride};
-    const Matrix pulls{&means(gaps_, 0), kRowStride};
-    std::fill_n(means.data, gaps_ * kRowStride, 0.0);
-    for (int k = 0; k < components_; ++k) {
-      const double* mean = visit_.mixture->mean(k);
-      const double* shares = responsibilities + k * kRowStride;
-      for (int j = 0; j < observed_; ++j) {
-        for (int row = 0; row < tile.rows; ++row) {
-          pulls(j, row) = shares[row] * (mean[order_[j]] - tile.values[j * tile.stride + row]);
-        }
-      }
-      pass_.kernels.multiply_add(negated_regression(k), pulls, tile.rows, means);
-      for (int gap = 0; gap < gaps_; ++gap) {
-        const double centre = mean[order_[observed_ + gap]];
-        for (int row = 0; row < tile.rows; ++row) means(gap, row) += shares[row] * centre;
+  void condition(const Tile<T>& tile, int k, const Gaps& gaps) override {
+    const double* mean = visit_.mixture->mean(k);
+    const Matrix negated{negated_rows_.data(), kRowStride};
+    for (int j = 0; j < observed_; ++j) {
+      for (int row = 0; row < tile.rows; ++row) {
+        negated(j, row) = mean[order_[j]] - tile.values[j * tile.stride + row];
       }
     }
-    for (int row = 0; row < tile.rows; ++row) {
-      for (int gap = 0; gap < gaps_; ++gap) {
-        completed.store(completed.offset(tile.origins[row], order_[observed_ + gap]),
-                        means(gap, row));
-      }
+    work_.multiply(negated_regression(k), negated, tile.rows, gaps.means);
+    for (int gap = 0; gap < gaps_; ++gap) {
+      const double centre = mean[order_[observed_ + gap]];
+      for (int row = 0; row < tile.rows; ++row) gaps.means(gap, row) += centre;
+      if (!gaps.with_variances()) continue;
+      std::fill_n(&gaps.variances(gap, 0), tile.rows, std::max(0.0, conditional(k, gap)[gap]));
     }
   }
 
@@ -103,7 +92,7 @@ class SharedRoute final : public TileRoute<T> {
   [[nodiscard]] const Normals<T>& normals() const {
     return gaps_ == 0 ? pass_.components.normals() : marginals_;
   }
-  [[nodiscard]] int number(int k) const { return gaps_ == 0 ? visit_.first_component + k : k; }
+  [[nodiscard]] int number(int k) const { return gaps_ == 0 ? visit_.component(k) : k; }
 
   [[nodiscard]] Centred<T> centred(const Tile<T>& tile, int k) const {
     return {tile.values, nullptr, tile.stride, observed_, tile.rows, normals().centre(number(k))};
@@ -159,7 +148,7 @@ class SharedRoute final : public TileRoute<T> {
   Buffer<double> conditionals_;
   Buffer<double> sums_;  // for each component, the moments of the observed columns
   Buffer<T> dense_work_;
-  Buffer<double> imputing_;
+  Buffer<double> negated_rows_;
 
   Visit visit_{};
   const Column* order_ = nullptr;

@@ -1,6 +1,7 @@
 #include "cpu/worker.hpp"
 
-#include "cpu/float_mode.hpp"
+#include <cmath>
+
 #include "cpu/missing_side.hpp"
 #include "cpu/observed_side.hpp"
 #include "cpu/row_systems.hpp"
@@ -13,16 +14,17 @@ Worker<T>::Worker(const Pass<T>& pass)
     : pass_(pass),
       matrix_work_(pass.kernels, pass.job.shape.columns),
       routes_{shared_route(pass, matrix_work_), missing_side(pass), observed_side(pass)},
+      writer_(pass),
       shares_(pass.job.shape.components * kRowStride),
-      log_densities_(pass.job.outputs ? shares_.size() : 0) {}
+      log_densities_(pass.job.outputs ? shares_.size() : 0),
+      resampled_(pass.job.resampling ? kRowStride : 0, 0.0) {}
 
 template <class T>
 double Worker<T>::run(Cut from, Cut to, Visit visit) {
-  const Layout<T>& layout = pass_.layout;
   double loglik = 0;
   for (Cut at = from; at.group < to.group || (at.group == to.group && at.row < to.row);
        at = {at.group + 1, 0}) {
-    const Group& group = layout.groups.list[at.group];
+    const Group& group = pass_.layout.groups.list[at.group];
     const int64_t last = at.group == to.group ? to.row : group.rows;
     const int step = rows_per_step<T>(group, pass_.job.shape.components);
     TileRoute<T>& route = *routes_[static_cast<int>(group.route)];
@@ -30,7 +32,7 @@ double Worker<T>::run(Cut from, Cut to, Visit visit) {
     route.begin(visit);
     for (int64_t row = at.row; row < last; row += step) {
       const auto rows = static_cast<int>(std::min<int64_t>(step, last - row));
-      const double part = run_tile(layout.tile(group, row, rows), visit, route);
+      const double part = run_tile(row, rows, visit, route);
       if (!group.idle) loglik += part;
     }
     route.end();
@@ -39,27 +41,33 @@ double Worker<T>::run(Cut from, Cut to, Visit visit) {
 }
 
 template <class T>
-double Worker<T>::run_tile(const Tile<T>& tile, const Visit& visit, TileRoute<T>& route) {
+double Worker<T>::run_tile(int64_t first, int rows, const Visit& visit, TileRoute<T>& route) {
   const Job& job = pass_.job;
+  const Tile<T> tile = pass_.layout.tile(*visit.group, first, rows);
   double* log_densities = job.outputs ? log_densities_.data() : shares_.data();
   route.score(tile, log_densities);
-  double loglik = 0;
-  double row_loglik[kRowStride];
   if (job.assignment) {
     read_assignment(tile);
-  } else {
-    loglik =
-        pass_.kernels.softmax({.log_densities = log_densities,
-                               .log_weights = pass_.components.log_weights(visit.first_component),
-                               .row_weights = tile.weights,
-                               .components = job.shape.components,
-                               .rows = tile.rows,
-                               .shares = shares_.data(),
-                               .row_loglik = job.outputs ? row_loglik : nullptr});
-    if (job.outputs) write_outputs(tile, visit, row_loglik);
+    route.accumulate(tile, shares_.data());
+    return 0;
   }
+
+  if (job.known) rule_out_others(tile, log_densities);
+  double row_loglik[kRowStride];
+  const double loglik =
+      pass_.kernels.softmax({.log_densities = job.known ? shares_.data() : log_densities,
+                             .log_weights = pass_.components.log_weights(visit.component(0)),
+                             .row_weights = row_weights(tile, visit.model),
+                             .components = job.shape.components,
+                             .rows = rows,
+                             .shares = shares_.data(),
+                             .row_loglik = job.outputs ? row_loglik : nullptr});
   if (job.moments) route.accumulate(tile, shares_.data());
-  if (job.outputs.completed) route.impute(tile, shares_.data(), job.outputs.completed);
+  if (job.outputs)
+    writer_.write_posteriors(tile, visit, {log_densities, shares_.data(), row_loglik});
+  if (job.outputs.completed && visit.group->gaps > 0) {
+    writer_.write_gaps(tile, *visit.group, first, route, shares_.data());
+  }
   return loglik;
 }
 
@@ -70,31 +78,34 @@ void Worker<T>::read_assignment(const Tile<T>& tile) {
   for (int k = 0; k < components; ++k) {
     double* shares = &shares_[k * kRowStride];
     for (int row = 0; row < tile.rows; ++row) {
-      const double weight = tile.weights == nullptr ? 1 : tile.weights[row];
-      shares[row] = weight * assignment.responsibility(tile.origins[row], k, components);
+      shares[row] = tile.weight(row) * assignment.responsibility(tile.origins[row], k, components);
     }
     std::fill(shares + tile.rows, shares + round_up(tile.rows, kMostLanes), 0.0);
   }
 }
 
 template <class T>
-void Worker<T>::write_outputs(const Tile<T>& tile, const Visit& visit, const double* row_loglik) {
-  const FloatMode mode(Denormals::kKeep);  // a tiny density is still a result
-  const RowOutputs outputs = pass_.job.outputs;
-  // An empty row gets the mixing weights themselves, which a logarithm and its inverse would round.
-  const bool empty = visit.group->observed == 0;
-  for (int row = 0; row < tile.rows; ++row) {
-    int label = 0;
-    double most = 0;
-    for (int k = 0; k < pass_.job.shape.components; ++k) {
+void Worker<T>::rule_out_others(const Tile<T>& tile, const double* log_densities) {
+  int known[kRowStride];
+  for (int row = 0; row < tile.rows; ++row)
+    known[row] = pass_.job.known.component(tile.origins[row]);
+  for (int k = 0; k < pass_.job.shape.components; ++k) {
+    for (int row = 0; row < tile.rows; ++row) {
       const int64_t at = k * kRowStride + row;
-      const double share = empty ? visit.mixture->weights[k] : shares_[at];
-      outputs.store_component(tile.origins[row], k, empty ? 0 : log_densities_[at], share);
-      label = share > most ? k : label;
-      most = std::max(most, share);
+      shares_[at] = known[row] < 0 || known[row] == k ? log_densities[at] : -HUGE_VAL;
     }
-    outputs.store_row(tile.origins[row], empty ? 0 : row_loglik[row], label);
   }
+}
+
+template <class T>
+const double* Worker<T>::row_weights(const Tile<T>& tile, int model) {
+  const Resampling resampling = pass_.job.resampling;
+  if (!resampling) return tile.weights;
+  for (int row = 0; row < tile.rows; ++row) {
+    resampled_[row] = resampled_weight(resampling.seed, resampling.replicates[model],
+                                       tile.origins[row], tile.weight(row));
+  }
+  return resampled_.data();
 }
 
 template class Worker<float>;

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "cpu/route.hpp"
+#include "cpu/row_writer.hpp"
 #include "cpu/schedule.hpp"
 
 namespace gpuem::cpu {
@@ -23,15 +24,19 @@ class Worker {
   MatrixWork& matrix_work() { return matrix_work_; }
 
  private:
-  double run_tile(const Tile<T>& tile, const Visit& visit, TileRoute<T>& route);
+  double run_tile(int64_t first, int rows, const Visit& visit, TileRoute<T>& route);
   void read_assignment(const Tile<T>& tile);
-  void write_outputs(const Tile<T>& tile, const Visit& visit, const double* row_loglik);
+  /// Copies the log-densities to the shares, with minus infinity where a known label forbids one.
+  void rule_out_others(const Tile<T>& tile, const double* log_densities);
+  const double* row_weights(const Tile<T>& tile, int model);
 
   const Pass<T>& pass_;
   MatrixWork matrix_work_;
   std::array<std::unique_ptr<TileRoute<T>>, 3> routes_;  // by Route
+  RowWriter<T> writer_;
   Buffer<double> shares_;
   Buffer<double> log_densities_;  // only for outputs: otherwise the shares take their place
+  Buffer<double> resampled_;
 };
 
 }  // namespace gpuem::cpu

@@ -114,6 +114,87 @@ TEST_CASE("Rows far from the origin keep their accuracy in f32 on every route", 
   check_everywhere(problem);
 }
 
+TEST_CASE("The variances of gaps are those that the M-step counts", "[cpu]") {
+  Problem problem = mixed_problem(1500);
+  const Matrix& table = problem.table;
+  problem.weights.assign(table.rows, 1);
+  const Reference expected = oracle(table, problem.truth);
+  for (const Kernels& kernels : supported_kernels()) {
+    CAPTURE(kernels.target);
+    Matrix completed = table;
+    Matrix variances(table.rows, table.columns);
+    Prepared prepared(problem, Type::kF64, kernels);
+    prepared.statistics({problem.truth},
+                        {.moments = false,
+                         .outputs = {.completed = view(completed), .variances = view(variances)}});
+    const Mixture& next = expected.next;
+    for (int64_t j = 0; j < table.columns; ++j) {
+      double by_row = 0;
+      for (int64_t i = 0; i < table.rows; ++i) {
+        if (expected.row_loglik[i] != 0) by_row += variances(i, j) + std::pow(completed(i, j), 2);
+      }
+      double by_component = 0;
+      for (int64_t k = 0; k < next.components(); ++k) {
+        by_component +=
+            next.weights[k] * (next.covariance(k, j, j) + std::pow(next.means(k, j), 2));
+      }
+      CHECK(difference(by_row / prepared.rows->summary().weight, by_component) <= 1e-10);
+    }
+  }
+}
+
+TEST_CASE("A row with a known label belongs to that component alone", "[cpu]") {
+  const Problem problem = mixed_problem(1500);
+  const Mixture& truth = problem.truth;
+  Reference free = oracle(problem.table, truth, problem.weights);
+  Vector labels(problem.table.rows, NAN);
+  double loglik = free.loglik;
+  for (int64_t i = 0; i < problem.table.rows; i += 3) {
+    if (free.row_loglik[i] == 0) continue;
+    const int64_t label = problem.labels[i];
+    labels[i] = static_cast<double>(label + 1);
+    loglik += problem.weights[i] * std::log(free.responsibilities(i, label));
+    for (int64_t k = 0; k < truth.components(); ++k)
+      free.responsibilities(i, k) = k == label ? 1 : 0;
+  }
+  Prepared prepared(problem);
+  const Vector statistics = prepared.statistics({truth}, {.known = {view(labels), 1}});
+  CHECK(difference(statistics[0], loglik) <= 1e-10);
+  CHECK(difference(prepared.maximise(statistics, truth),
+                   oracle(problem.table, truth, problem.weights, &free.responsibilities).next) <=
+        1e-10);
+}
+
+TEST_CASE("Drawn labels follow the responsibilities", "[cpu]") {
+  const Problem problem = mixed_problem(1500);
+  const Matrix shares = oracle(problem.table, problem.truth).responsibilities;
+  Vector labels(shares.rows, -1);
+  const gpuem::RowOutputs outputs{.labels = view(labels), .draw_labels = true, .seed = 4};
+  Prepared(problem).statistics({problem.truth}, {.moments = false, .outputs = outputs});
+  Vector expected(shares.rows);
+  for (int64_t i = 0; i < shares.rows; ++i) {
+    int64_t k = 0;
+    for (double sum = shares(i, 0); sum < outputs.pick(i); sum += shares(i, k)) ++k;
+    expected[i] = static_cast<double>(k);
+  }
+  CHECK(difference(labels, expected) == 0);
+}
+
+TEST_CASE("Each model of a resampled pass has the weights of its replicate", "[cpu]") {
+  const Problem problem = mixed_problem(1500);
+  const std::uint32_t replicates[] = {3, 8};
+  const Vector both =
+      Prepared(problem).statistics({problem.truth, problem.truth}, {.resampling = {7, replicates}});
+  Problem second = problem;
+  for (int64_t i = 0; i < problem.table.rows; ++i) {
+    second.weights[i] = gpuem::resampled_weight(7, replicates[1], i, problem.weights[i]);
+  }
+  const Vector expected = Prepared(second).statistics({problem.truth});
+  Vector actual(both.end() - std::ssize(expected), both.end());
+  actual[0] = both[1];
+  CHECK(difference(actual, expected) <= 1e-10);
+}
+
 TEST_CASE("Statistics have the same bits for any number of threads", "[cpu]") {
   const Problem problem = mixed_problem(40000);
   const std::vector<Mixture> mixtures{problem.truth, mixed_problem(50, 2).truth};
