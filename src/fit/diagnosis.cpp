@@ -1,0 +1,160 @@
+#include "fit/diagnosis.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gpuem {
+namespace {
+
+using Health = Diagnosis::Health;
+
+constexpr double kLeastRows = 0.5;
+
+// A spurious component has fewer rows than this many times D + 1, and in some direction less than
+// this share of the pooled variance.
+constexpr double kHandful = 3;
+constexpr double kThin = 1e-4;
+
+// An outlying component has more rows than this, and lies this many standard deviations beyond
+// the rows of every sound one.
+constexpr double kLeastCluster = 2.5;
+constexpr double kFar = 5;
+
+Eigen::MatrixXd overall_correlation(const Mixture& mixture) {
+  Eigen::VectorXd centre = Eigen::VectorXd::Zero(mixture.columns);
+  for (int k = 0; k < mixture.components; ++k) centre += mixture.weights[k] * mean_of(mixture, k);
+  Eigen::MatrixXd overall = pooled_covariance(mixture);
+  for (int k = 0; k < mixture.components; ++k) {
+    const Eigen::VectorXd offset = mean_of(mixture, k) - centre;
+    for (int j = 0; j < mixture.columns; ++j) {
+      overall.col(j) += mixture.weights[k] * offset[j] * offset;
+    }
+  }
+  const Eigen::VectorXd scales = overall.diagonal().cwiseSqrt().cwiseInverse();
+  return scales.asDiagonal() * overall * scales.asDiagonal();
+}
+
+/// Sweeps the columns in order. Above the diagonal, a column that is still to come then holds its
+/// regression on those swept, and on the diagonal the share of its variance that they leave.
+std::vector<Diagnosis::Dependence> dependences(Eigen::MatrixXd matrix, double least_share) {
+  std::vector<Diagnosis::Dependence> found;
+  const auto d = static_cast<int>(matrix.cols());
+  for (int j = 0; j < d; ++j) {
+    const auto slopes = matrix.col(j).head(j);
+    if (j > 0 && matrix(j, j) < least_share * (1 + slopes.squaredNorm())) {
+      int on = 0;
+      slopes.cwiseAbs().maxCoeff(&on);
+      found.push_back({j, on});
+      matrix.row(j).setZero();
+      continue;
+    }
+    for (int later = j + 1; later < d; ++later) {
+      const double slope = matrix(j, later) / matrix(j, j);
+      matrix.col(later) -= slope * matrix.col(j);
+      matrix(j, later) = slope;
+    }
+  }
+  return found;
+}
+
+// A component that is small in every direction is a tight cluster, and no accident.
+bool is_thin(const Mixture& mixture, int k, const Eigen::MatrixXd& pooled, Scratch& scratch) {
+  const double size = variances_of(mixture, k).cwiseQuotient(pooled.diagonal()).maxCoeff();
+  scratch.matrix = covariance_of(mixture, k) - kThin * std::min(1.0, size) * pooled;
+  return !factorise(scratch.matrix);
+}
+
+bool is_outlying(const Mixture& mixture, int k, const std::vector<Health>& health,
+                 Scratch& scratch) {
+  for (int other = 0; other < mixture.components; ++other) {
+    if (health[other] != Health::kSound) continue;
+    scratch.matrix = covariance_of(mixture, other);
+    if (!factorise(scratch.matrix)) return false;
+    scratch.vector = mean_of(mixture, k) - mean_of(mixture, other);
+    scratch.matrix.triangularView<Eigen::Lower>().solveInPlace(scratch.vector);
+    const double width =
+        std::sqrt(variances_of(mixture, k).cwiseQuotient(variances_of(mixture, other)).sum());
+    if (scratch.vector.norm() < kFar + std::sqrt(mixture.columns) + 2 * width) return false;
+  }
+  return std::ranges::count(health, Health::kSound) > 0;
+}
+
+}  // namespace
+
+double row_count(const Summary& summary) {
+  return std::max(summary.weight, static_cast<double>(summary.usable_rows));
+}
+
+double observed_share(const Summary& summary) {
+  double observed = 0;
+  for (const ColumnSummary& column : summary.columns) observed += column.weight;
+  return observed / (summary.weight * summary.dimension());
+}
+
+Eigen::MatrixXd pooled_covariance(const Mixture& mixture) {
+  Eigen::MatrixXd pooled = Eigen::MatrixXd::Zero(mixture.columns, mixture.columns);
+  for (int k = 0; k < mixture.components; ++k) {
+    pooled += mixture.weights[k] * covariance_of(mixture, k);
+  }
+  return pooled;
+}
+
+int Diagnosis::faults() const {
+  const auto count = [&](Health health) { return std::ranges::count(components, health); };
+  return static_cast<int>(2 * (count(Health::kCollapsed) + count(Health::kStarved)) +
+                          (count(Health::kSpurious) > 0 ? 1 : 0));
+}
+
+Diagnosis diagnose(const Mixture& mixture, const Summary& summary, const Floors& floors,
+                   Workers workers) {
+  Diagnosis diagnosis{.components = std::vector(mixture.components, Health::kSound)};
+  for (int j = 0; j < mixture.columns; ++j) {
+    if (summary.columns[j].minimum == summary.columns[j].maximum) {
+      diagnosis.constant_columns.push_back(j);
+    }
+  }
+  std::vector<int> flat(mixture.components);
+  workers.for_components(mixture, [&](int k, Scratch& scratch) {
+    flat[k] = floors.flat_directions(mixture, k, scratch) - std::ssize(diagnosis.constant_columns);
+  });
+  int shared = mixture.columns;
+  for (int k = 0; k < mixture.components; ++k) {
+    if (mixture.weights[k] * row_count(summary) < kLeastRows) {
+      diagnosis.components[k] = Health::kStarved;
+    } else {
+      shared = std::min(shared, flat[k]);
+    }
+  }
+  // With too few rows the columns are dependent whatever they hold.
+  if (shared > 0 && !is_diagonal(mixture.structure) && summary.usable_rows > mixture.columns) {
+    auto found = dependences(overall_correlation(mixture), 2 * floors.largest_share());
+    if (std::ssize(found) <= shared) diagnosis.collinear_columns = std::move(found);
+  }
+  for (int k = 0; k < mixture.components; ++k) {
+    if (diagnosis.components[k] == Health::kSound &&
+        flat[k] > std::ssize(diagnosis.collinear_columns)) {
+      diagnosis.components[k] = Health::kCollapsed;
+    }
+  }
+  return diagnosis;
+}
+
+Diagnosis diagnose_closely(const Mixture& mixture, const Summary& summary, const Floors& floors,
+                           Workers workers) {
+  Diagnosis diagnosis = diagnose(mixture, summary, floors, workers);
+  const Eigen::MatrixXd pooled = pooled_covariance(mixture);
+  const double observed = observed_share(summary);
+  const std::vector<Health> plainly = diagnosis.components;
+  workers.for_components(mixture, [&](int k, Scratch& scratch) {
+    const double rows = mixture.weights[k] * row_count(summary);
+    if (plainly[k] == Health::kSound) {
+      const bool few = rows * observed * observed < kHandful * (mixture.columns + 1);
+      if (few && is_thin(mixture, k, pooled, scratch)) diagnosis.components[k] = Health::kSpurious;
+    } else if (rows > kLeastCluster && is_outlying(mixture, k, plainly, scratch)) {
+      diagnosis.components[k] = Health::kOutlying;
+    }
+  });
+  return diagnosis;
+}
+
+}  // namespace gpuem

@@ -1,0 +1,211 @@
+#include "fit/moves.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fit/diagnosis.hpp"
+#include "random.hpp"
+
+namespace gpuem {
+namespace {
+
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+using Health = Diagnosis::Health;
+
+class Draws {
+ public:
+  Draws(std::uint64_t seed, int stream) : seed_(seed), stream_(stream) {}
+
+  double next() { return uniform(seed_, Purpose::kMove, stream_, 0, count_++); }
+
+  /// One of the ranked components: any may come, but the first come most often.
+  int pick(const std::vector<int>& ranked) {
+    const double rank = std::pow(static_cast<double>(ranked.size()) + 1, next()) - 1;
+    return ranked[std::min(static_cast<std::size_t>(rank), ranked.size() - 1)];
+  }
+
+ private:
+  std::uint64_t seed_;
+  int stream_;
+  std::uint32_t count_ = 0;
+};
+
+std::vector<int> ranked_by(const std::vector<double>& keys) {
+  std::vector<int> order(keys.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int k) { return keys[k]; });
+  return order;
+}
+
+double log_determinant(MatrixXd matrix) {
+  return factorise(matrix) ? 2 * matrix.diagonal().array().log().sum() : -HUGE_VAL;
+}
+
+/// The covariance of the rows of two components together.
+MatrixXd joint_covariance(const Mixture& mixture, int a, int b) {
+  const double share = mixture.weights[b] / (mixture.weights[a] + mixture.weights[b] + 1e-300);
+  const VectorXd gap = std::sqrt(share * (1 - share)) * (mean_of(mixture, b) - mean_of(mixture, a));
+  MatrixXd joint = (1 - share) * covariance_of(mixture, a) + share * covariance_of(mixture, b);
+  for (int j = 0; j < mixture.columns; ++j) joint.col(j) += gap * gap[j];
+  return joint;
+}
+
+int nearest_neighbour(const Mixture& mixture, int k) {
+  int nearest = k == 0 ? 1 : 0;
+  double least = HUGE_VAL;
+  for (int other = 0; other < mixture.components; ++other) {
+    const auto variances =
+        covariance_of(mixture, k).diagonal() + covariance_of(mixture, other).diagonal();
+    const auto gap = mean_of(mixture, k) - mean_of(mixture, other);
+    const double distance = (gap.array().square() / variances.array()).sum();
+    if (other == k || !(distance < least)) continue;
+    least = distance;
+    nearest = other;
+  }
+  return nearest;
+}
+
+void merge(Mixture& mixture, int freed, int into) {
+  const double weight = mixture.weights[into] + mixture.weights[freed];
+  covariance_of(mixture, into) = joint_covariance(mixture, into, freed);
+  mean_of(mixture, into) += mixture.weights[freed] / (weight + 1e-300) *
+                            (mean_of(mixture, freed) - mean_of(mixture, into));
+  mixture.weights[into] = weight;
+}
+
+/// One standard deviation of component k, along a random direction that leans towards those in
+/// which it is wider than the others.
+VectorXd long_axis(const Mixture& mixture, int k, const VectorXd& variances, Draws& draws) {
+  VectorXd axis(mixture.columns);
+  for (int j = 0; j < mixture.columns; ++j) {
+    axis[j] = std::pow(2 * draws.next() - 1, 3) * std::sqrt(variances[j]);
+  }
+  for (int left = 1 + static_cast<int>(4 * draws.next()); left > 0; --left) {
+    const VectorXd direction = axis.cwiseQuotient(variances);
+    axis = covariance_of(mixture, k).lazyProduct(direction);
+    axis /= std::sqrt(axis.dot(direction));
+  }
+  return axis;
+}
+
+/// Shares component k's rows with the freed one: in halves side by side, or as a core and the rest.
+void split(Mixture& mixture, int k, int freed, const VectorXd& axis, Draws& draws) {
+  const bool halves = draws.next() < 0.55;
+  const double share = halves ? 0.5 : 0.25;
+  mixture.weights[freed] = share * mixture.weights[k];
+  mixture.weights[k] *= 1 - share;
+  if (halves) {
+    const VectorXd shift = 0.85 * axis;
+    mean_of(mixture, freed) = mean_of(mixture, k) + shift;
+    mean_of(mixture, k) -= shift;
+    for (int j = 0; j < mixture.columns; ++j) covariance_of(mixture, k).col(j) -= shift * shift[j];
+    covariance_of(mixture, freed) = covariance_of(mixture, k);
+  } else {
+    mean_of(mixture, freed) = mean_of(mixture, k) + 2 * draws.next() * axis;
+    // With many columns, a core as narrow in each would hold no row.
+    const double narrowing = std::pow(0.3, std::min(1.0, 3.0 / mixture.columns));
+    covariance_of(mixture, freed) = narrowing * covariance_of(mixture, k);
+  }
+}
+
+/// Which components to merge and which to split. Those with a fault are the first to be merged.
+struct Survey {
+  Survey(const Mixture& mixture, const Summary& summary, const Setting& setting);
+
+  std::vector<int> neighbours;  // of each component
+  std::vector<int> spare;       // ranked by Runnalls's bound on the loss from merging them
+  std::vector<int> loose;       // ranked by weight times volume
+};
+
+Survey::Survey(const Mixture& mixture, const Summary& summary, const Setting& setting)
+    : neighbours(mixture.components) {
+  const Diagnosis diagnosis = diagnose_closely(mixture, summary, setting.floors, setting.workers);
+  std::vector<double> volumes(mixture.components);
+  std::vector<double> losses(mixture.components);
+  std::vector<double> tightness(mixture.components);
+  setting.workers.for_components(mixture, [&](int k, Scratch&) {
+    neighbours[k] = nearest_neighbour(mixture, k);
+    volumes[k] = log_determinant(covariance_of(mixture, k));
+  });
+  setting.workers.for_components(mixture, [&](int k, Scratch&) {
+    const int other = neighbours[k];
+    const double joint = log_determinant(joint_covariance(mixture, k, other));
+    const double loss = mixture.weights[k] * (joint - volumes[k]) +
+                        mixture.weights[other] * (joint - volumes[other]);
+    const bool sound = diagnosis.components[k] == Health::kSound;
+    losses[k] = !sound || std::isnan(loss) ? -HUGE_VAL : loss;
+    tightness[k] = sound ? -volumes[k] / 2 - std::log(mixture.weights[k]) : HUGE_VAL;
+  });
+  spare = ranked_by(losses);
+  loose = ranked_by(tightness);
+}
+
+void normalise_weights(Mixture& mixture) {
+  auto weights = VectorXd::Map(mixture.weights.data(), mixture.components);
+  weights /= weights.sum();
+}
+
+}  // namespace
+
+std::vector<Start> rearrange(const Mixture& mixture, int first, int count, const Summary& summary,
+                             const Setting& setting) {
+  const auto [neighbours, spare, loose] = Survey(mixture, summary, setting);
+  const VectorXd variances = pooled_covariance(mixture).diagonal();
+
+  std::vector<Start> starts;
+  for (int number = first; number < first + count; ++number) {
+    Draws draws(setting.options.seed, number);
+    Mixture& moved = starts.emplace_back(mixture).mixture;
+    const int freed = draws.pick(spare);
+    const int drawn = draws.pick(loose);
+    const int divided = drawn == freed ? neighbours[freed] : drawn;
+    merge(moved, freed, neighbours[freed]);
+    split(moved, divided, freed, long_axis(moved, divided, variances, draws), draws);
+    setting.floors.impose(moved, setting.workers);
+  }
+  return starts;
+}
+
+Start carry_over(Mixture mixture, const Summary& sample, const Setting& setting) {
+  const Floors& floors = setting.floors;
+  const Diagnosis diagnosis = diagnose_closely(mixture, sample, floors, setting.workers);
+  VectorXd variances = pooled_covariance(mixture).diagonal();
+  for (int j = 0; j < mixture.columns; ++j) {
+    bool pinned = true;
+    for (int k = 0; k < mixture.components; ++k) pinned = pinned && floors.pinned(mixture, k, j);
+    if (pinned) variances[j] = floors.spread(j);
+  }
+  const bool all = !diagnosis.constant_columns.empty() || !diagnosis.collinear_columns.empty();
+  for (int k = 0; k < mixture.components; ++k) {
+    if (!all && diagnosis.components[k] == Health::kSound) continue;
+    covariance_of(mixture, k).diagonal() += 0.1 * variances;
+    mixture.weights[k] = std::max(mixture.weights[k], 1 / row_count(sample));
+  }
+  normalise_weights(mixture);
+  floors.impose(mixture, setting.workers);
+  return {std::move(mixture)};
+}
+
+Start cast_wide(const Mixture& mixture, const Summary& sample, const Summary& larger,
+                const Setting& setting) {
+  const Survey survey(mixture, sample, setting);
+  Start start = carry_over(mixture, sample, setting);
+  Mixture& cast = start.mixture;
+  const int freed = survey.spare.front();
+  merge(cast, freed, survey.neighbours[freed]);
+  cast.weights[freed] = 1 / row_count(sample);
+  covariance_of(cast, freed).setZero();
+  for (int j = 0; j < cast.columns; ++j) {
+    const ColumnSummary& column = larger.columns[j];
+    if (column.weight > 0) cast.mean(freed)[j] = (column.minimum + column.maximum) / 2;
+    const double reach = std::max(0.0, column.maximum - column.minimum) / 2;
+    variances_of(cast, freed)[j] = reach * reach + setting.floors.spread(j);
+  }
+  normalise_weights(cast);
+  setting.floors.impose(cast, setting.workers);
+  return start;
+}
+
+}  // namespace gpuem

@@ -1,0 +1,142 @@
+#include "fit/race.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/diagnosis.hpp"
+
+namespace gpuem {
+namespace {
+
+bool finished(const Entrant& entrant, const Race::Rules& rules) {
+  const Climb& climb = *entrant.climb;
+  return climb.failed() || climb.within(rules.tolerance) ||
+         std::ssize(climb.trace()) > rules.stay ||
+         (!climb.trace().empty() && climb.iterations() >= rules.iterations);
+}
+
+bool ahead(const Entrant& a, const Entrant& b) {
+  return std::pair(a.faults, -a.climb->loglik()) < std::pair(b.faults, -b.climb->loglik());
+}
+
+/// Whether it would not catch the leader even if it kept its pace for a long time.
+bool hopeless(const Entrant& entrant, const Entrant& leader) {
+  constexpr int64_t kRecent = 5;
+  constexpr double kLongTime = 100;
+  const std::vector<double>& trace = entrant.climb->trace();
+  if (std::ssize(trace) < 3) return false;
+  if (entrant.faults > leader.faults) return std::ssize(trace) > kRecent;
+  const int64_t passes = std::min(kRecent, std::ssize(trace) - 1);
+  const double pace = (trace.back() - trace.end()[-1 - passes]) / static_cast<double>(passes);
+  return trace.back() + kLongTime * pace + 1 < leader.climb->loglik();
+}
+
+bool same_component(const Mixture& a, int i, const Mixture& b, int j) {
+  constexpr double kClose = 0.05;
+  if (std::abs(a.weights[i] - b.weights[j]) > kClose * a.weights[i]) return false;
+  const auto first = covariance_of(a, i);
+  const auto deviations = first.diagonal().array().sqrt();
+  if (((mean_of(a, i) - mean_of(b, j)).array().abs() > kClose * deviations).any()) return false;
+  for (int c = 0; c < a.columns; ++c) {
+    const auto gaps = (first.col(c) - covariance_of(b, j).col(c)).array().abs();
+    if ((gaps > kClose * deviations[c] * deviations).any()) return false;
+  }
+  return true;
+}
+
+/// Whether two climbs are so close, but for the order of components, that one will do.
+bool same_climb(const Climb& a, const Climb& b) {
+  if (a.trace().empty() || b.trace().empty()) return false;
+  const int components = a.best().components;
+  for (int i = 0; i < components; ++i) {
+    int j = 0;
+    while (j < components && !same_component(a.best(), i, b.best(), j)) ++j;
+    if (j == components) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void Race::enter(Start start, int64_t iterations) {
+  entrants_.push_back({std::make_unique<Climb>(std::move(start), iterations, rows_.summary(),
+                                               setting_.floors, setting_.options)});
+}
+
+void Race::keep(int count) {
+  if (std::ssize(entrants_) > count) entrants_.erase(entrants_.begin() + count, entrants_.end());
+}
+
+double Race::best_loglik() const {
+  if (&rows_ != &setting_.rows) return NAN;
+  return std::ranges::min_element(entrants_, ahead)->climb->loglik();
+}
+
+void Race::run_pass(const std::vector<Entrant*>& running) {
+  const auto models = static_cast<int>(running.size());
+  const Mixture& like = running.front()->climb->trial();
+  if (models != std::ssize(trials_)) {
+    engine_.reset();
+    engine_ = rows_.engine({.shape = like.shape(models)}, setting_.context);
+    trials_.resize(models);
+  }
+  for (int i = 0; i < models; ++i) trials_[i] = &running[i]->climb->trial();
+  engine_->start(trials_);
+  const Statistics statistics = engine_->finish();
+  setting_.workers.for_models(models, like, [&](int model, Workers workers) {
+    running[model]->climb->advance(statistics, model, workers);
+  });
+  passes_ += models;
+  setting_.progress.count_pass(best_loglik());
+}
+
+void Race::run_round(std::vector<Entrant*> running, int passes, const Rules& rules) {
+  const std::vector<Entrant*> all = running;
+  for (int pass = 0; pass < passes && !running.empty(); ++pass) {
+    run_pass(running);
+    if (setting_.progress.cancelled()) break;
+    std::erase_if(running, [&](const Entrant* entrant) { return finished(*entrant, rules); });
+  }
+  if (entrants_.size() == 1) return;
+  const Summary& summary = rows_.summary();
+  const auto judge = [&](int i, Workers workers) {
+    const Mixture& mixture = all[i]->climb->best();
+    const Diagnosis diagnosis = diagnose_closely(mixture, summary, setting_.floors, workers);
+    all[i]->faults = all[i]->climb->failed() ? INT32_MAX : diagnosis.faults();
+  };
+  setting_.workers.for_models(std::ssize(all), all.front()->climb->best(), judge);
+}
+
+void Race::rank() {
+  std::ranges::stable_sort(entrants_, ahead);
+  for (auto kept = entrants_.begin(); kept != entrants_.end(); ++kept) {
+    const auto copies = [&](const Entrant& other) {
+      return same_climb(*kept->climb, *other.climb);
+    };
+    entrants_.erase(std::remove_if(kept + 1, entrants_.end(), copies), entrants_.end());
+  }
+}
+
+std::vector<Entrant*> Race::contenders(int width, const Rules& rules) {
+  std::vector<Entrant*> running;
+  for (int i = 0; i < std::min<int64_t>(width, std::ssize(entrants_)); ++i) {
+    Entrant& entrant = entrants_[i];
+    if (finished(entrant, rules)) continue;
+    if (i == 0 || !hopeless(entrant, leader())) running.push_back(&entrant);
+  }
+  return running;
+}
+
+void Race::run_rounds(int width, const Rules& rules) {
+  while (!setting_.progress.cancelled()) {
+    const std::vector<Entrant*> running = contenders(width, rules);
+    if (running.empty()) return;
+    run_round(running, entrants_.size() == 1 ? INT32_MAX : rules.round, rules);
+    rank();
+    width = std::max(rules.finishers, ceil_div(width, 2));
+    // Those that stopped early look sound only until they too are run to the end.
+    if (static_cast<double>(passes_) > rules.spare_passes) keep(width);
+  }
+}
+
+}  // namespace gpuem

@@ -1,0 +1,161 @@
+#include "fit/search.hpp"
+
+#include <algorithm>
+
+#include "error.hpp"
+#include "fit/moves.hpp"
+#include "fit/plan.hpp"
+#include "fit/race.hpp"
+#include "prepare.hpp"
+
+namespace gpuem {
+namespace {
+
+// Climbs are compared once they are within this of their tops, by the usual cautious estimate.
+constexpr double kRoughly = 10;
+constexpr int kRoundOfStarts = 12;
+constexpr int kRoundOfFinalists = 5;
+constexpr int kFinishers = 3;
+constexpr int kReserves = 8;
+constexpr int64_t kLongestStayOnSample = 150;
+
+/// A race, and the sample that it runs on, if any.
+struct Stage {
+  Stage(const Plan::Stage& plan, Setting& setting)
+      : sample(draw_sample(plan.stride, setting)),
+        rows(sample ? *sample : setting.rows),
+        race(rows, setting),
+        rules{.finishers = kFinishers,
+              .round = 0,
+              .tolerance = std::max(kRoughly, setting.options.tolerance),
+              .iterations = setting.options.max_iterations / (sample ? 2 : 1),
+              .stay = sample ? kLongestStayOnSample : INT64_MAX,
+              .spare_passes = plan.passes} {}
+
+  /// Null if all rows are wanted, or if the sample happens to miss most of the usable ones.
+  static std::unique_ptr<Rows> draw_sample(int64_t stride, Setting& setting) {
+    if (stride == 1) return nullptr;
+    const Summary& all = setting.rows.summary();
+    auto sample = sample_rows(setting.rows, {all.rows / stride, stride, setting.options.seed},
+                              setting.context);
+    return 2 * stride * sample->summary().usable_rows < all.usable_rows ? nullptr
+                                                                        : std::move(sample);
+  }
+
+  void run(int round) {
+    rules.round = round;
+    race.run(rules);
+  }
+
+  std::unique_ptr<Rows> sample;
+  const Rows& rows;
+  Race race;
+  Race::Rules rules;
+};
+
+/// Returns how many were tried.
+int run_starts(Stage& stage, const Plan& plan, Setting& setting) {
+  int tried = 0;
+  while (tried < plan.starts && !setting.progress.cancelled()) {
+    const int count = std::min(plan.most_at_once, plan.starts - tried);
+    stage.race.keep(std::min(kReserves, plan.most_at_once));
+    for (Start& start : draw_starts(stage.rows, tried, count, setting)) {
+      stage.race.enter(std::move(start));
+    }
+    stage.run(kRoundOfStarts);
+    tried += count;
+  }
+  return tried;
+}
+
+void run_moves(Stage& stage, const Plan& plan, Setting& setting) {
+  constexpr double kImprovement = 0.1;
+  Race& race = stage.race;
+  for (int tried = 0, failures = 0; failures < plan.patience; tried += plan.moves) {
+    if (setting.progress.cancelled() || stage.rules.iterations == 0) return;
+    if (tried > 0 && static_cast<double>(race.passes()) > stage.rules.spare_passes) return;
+    race.keep(std::min(kReserves, plan.most_at_once));
+    const int faults = race.leader().faults;
+    const double loglik = race.leader().climb->loglik();
+    for (Start& start :
+         rearrange(race.leader().climb->best(), tried, plan.moves, stage.rows.summary(), setting)) {
+      race.enter(std::move(start));
+    }
+    stage.run(kRoundOfStarts);
+    const bool improved =
+        race.leader().faults < faults || race.leader().climb->loglik() > loglik + kImprovement;
+    failures = improved ? 0 : failures + 1;
+  }
+}
+
+/// Whether the larger table has values far beyond those of the sample.
+bool reaches_past(const Summary& larger, const Summary& sample) {
+  const auto covered = [](const ColumnSummary& wide, const ColumnSummary& narrow) {
+    return wide.maximum - wide.minimum <= 1.6 * (narrow.maximum - narrow.minimum);
+  };
+  return !std::ranges::equal(larger.columns, sample.columns, covered);
+}
+
+/// Enters the leaders of the stage before. What collapsed there may be a rare cluster, so the
+/// highest climb goes too, whatever its faults.
+void promote(const Stage& from, Stage& to, int count, bool rearranges, const Setting& setting) {
+  const std::vector<Entrant>& ranked = from.race.entrants();
+  const auto highest = std::ranges::max_element(
+      ranked, {}, [](const Entrant& entrant) { return entrant.climb->loglik(); });
+  for (auto entrant = ranked.begin(); entrant != ranked.end(); ++entrant) {
+    if (entrant - ranked.begin() >= count && entrant != highest) continue;
+    to.race.enter(carry_over(entrant->climb->best(), from.rows.summary(), setting),
+                  entrant->climb->iterations());
+  }
+  if (rearranges && reaches_past(to.rows.summary(), from.rows.summary())) {
+    const Climb& leader = *from.race.leader().climb;
+    to.race.enter(cast_wide(leader.best(), from.rows.summary(), to.rows.summary(), setting),
+                  leader.iterations());
+  }
+}
+
+/// The best mixture of a cancelled search, which may not have seen all rows yet.
+Fit cancelled_fit(const Climb& climb, bool on_all_rows, Setting& setting) {
+  Fit fit{{climb.best()}, climb.loglik(), climb.iterations(), Stop::kCancelled, 0, climb.trace()};
+  if (on_all_rows && !fit.trace.empty()) return fit;
+  const auto engine =
+      setting.rows.engine({.shape = climb.best().shape(), .moments = false}, setting.context);
+  fit.loglik = engine->run(climb.best()).loglik(0);
+  fit.trace = {fit.loglik};
+  return fit;
+}
+
+Fit finish(Stage& stage, Setting& setting) {
+  stage.rules.finishers = 1;
+  stage.rules.tolerance = setting.options.tolerance;
+  stage.race.run_leader(stage.rules);
+  const Climb& climb = *stage.race.leader().climb;
+  if (setting.progress.cancelled()) return cancelled_fit(climb, !stage.sample, setting);
+  if (climb.trace().empty()) {
+    fail(Failure::kNotFinite, "the log-likelihood overflowed: the start is too far from the data, ",
+         "or the row weights are too large");
+  }
+  const Stop stop = climb.within(stage.rules.tolerance) ? Stop::kConverged : Stop::kIterationLimit;
+  return {{climb.best()}, climb.loglik(), climb.iterations(), stop, 0, climb.trace()};
+}
+
+}  // namespace
+
+Fit search(Setting& setting) {
+  const Plan plan(setting.rows.summary(), setting.options);
+  auto stage = std::make_unique<Stage>(plan.stages.front(), setting);
+  const int starts = run_starts(*stage, plan, setting);
+  run_moves(*stage, plan, setting);
+  for (auto next = plan.stages.begin() + 1; stage->sample && !setting.progress.cancelled();
+       ++next) {
+    auto larger = std::make_unique<Stage>(*next, setting);
+    promote(*stage, *larger, next->entrants, plan.moves > 0, setting);
+    stage = std::move(larger);
+    stage->run(kRoundOfFinalists);
+  }
+  Fit fit = finish(*stage, setting);
+  fit.starts = starts;
+  return fit;
+}
+
+}  // namespace gpuem
