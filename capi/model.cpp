@@ -1,12 +1,47 @@
 // Entry points for gpuem_model.
+#include <cmath>
+#include <vector>
+
 #include "call.hpp"
-#include "operations.hpp"
+#include "conditioning.hpp"
 #include "parameters.hpp"
+#include "sampling.hpp"
+#include "staging.hpp"
 
 using namespace gpuem;
 using namespace gpuem::capi;
 
 static_assert(static_cast<int>(Flag::Kind::kUnidentified) == GPUEM_FLAG_UNIDENTIFIED);
+
+namespace {
+
+/// The known columns, counted from 0.
+std::vector<int> checked_known(const gpuem_array* known, int columns, Call& context) {
+  const int64_t count = with_rank(known, "known", 1).shape[0];
+  if (count < 1 || count >= columns) {
+    fail(Failure::kInvalidArgument, count, " of the model's ", columns, " columns are known, but ",
+         "at least one must be known and at least one not");
+  }
+  Staging staging(kHost, context);
+  const Array given = staging.input(checked(known, "known", Use::kInput, {count}));
+  std::vector<int> chosen(count);
+  std::vector<bool> seen(columns);
+  for (int64_t i = 0; i < count; ++i) {
+    const double column = given(i) - context.index_base;
+    if (!(column >= 0 && column < columns && column == std::floor(column))) {
+      fail(Failure::kInvalidArgument, "a known column is ", given(i),
+           "; columns are whole numbers from ", Index{0}, " to ", Index{columns - 1});
+    }
+    chosen[i] = static_cast<int>(column);
+    if (seen[chosen[i]]) {
+      fail(Failure::kInvalidArgument, "column ", Index{chosen[i]}, " is listed twice as known");
+    }
+    seen[chosen[i]] = true;
+  }
+  return chosen;
+}
+
+}  // namespace
 
 gpuem_status gpuem_model_create(const gpuem_array* weights, const gpuem_array* means,
                                 const gpuem_array* covariances, gpuem_model** model,
@@ -78,5 +113,36 @@ gpuem_status gpuem_sample(const gpuem_model* model, uint64_t seed, const gpuem_a
     sample(mixture, seed, checked(rows, "the sample", Use::kRealOutput, {count, mixture.columns}),
            checked_if_given(labels, "labels", Use::kLabelOutput, {count}), context.index_base,
            context);
+  });
+}
+
+gpuem_status gpuem_model_covariance_type(const gpuem_model* model, int32_t* type,
+                                         gpuem_call* call) {
+  return guard(call, [&](Call& /*context*/) {
+    required(type, "the output for the covariance type") =
+        static_cast<int32_t>(required(model, "model").mixture.structure);
+  });
+}
+
+gpuem_status gpuem_condition(const gpuem_model* model, const gpuem_array* known,
+                             const gpuem_array* slopes, const gpuem_array* intercepts,
+                             const gpuem_array* covariances, gpuem_call* call) {
+  return guard(call, [&](Call& context) {
+    const Mixture& mixture = required(model, "model").mixture;
+    const std::vector<int> columns = checked_known(known, mixture.columns, context);
+    const int64_t k = mixture.components;
+    const int64_t p = std::ssize(columns);
+    const int64_t m = mixture.columns - p;
+    const Array to_slopes = checked_if_given(slopes, "slopes", Use::kRealOutput, {k, m, p});
+    const Array to_intercepts =
+        checked_if_given(intercepts, "intercepts", Use::kRealOutput, {k, m});
+    const Parameters to_covariances(nullptr, nullptr, covariances, k, m, Use::kRealOutput);
+
+    const Regressions regressions = condition(mixture, columns, context.team);
+    to_covariances.write(regressions.residual, context);  // first, as it may refuse their type
+    if (to_slopes) copy(to_slopes, regressions.slopes(), context);
+    if (to_intercepts) {
+      copy(to_intercepts, dense(regressions.residual.means.data(), kHost, k, m), context);
+    }
   });
 }

@@ -92,7 +92,9 @@ gpuem_status gpuem_mstep(const gpuem_data* data, const gpuem_model* model,
     const bool labels = required(assignment, "assignment").rank == 1;
     const Array array = labels ? checked(assignment, "labels", Use::kInput, {n})
                                : checked(assignment, "responsibilities", Use::kInput, {n, k});
-    *next = new gpuem_model{mstep(rows, mixture, {array, labels, context.index_base}, context)};
+    Model result = mstep(rows, mixture, {array, labels, context.index_base}, context);
+    result.column_names = model->column_names;
+    *next = new gpuem_model{std::move(result)};
   });
 }
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "layout.hpp"
+#include "sampler.hpp"
 #include "seeding.hpp"
 #include "selection.hpp"
 #include "table.hpp"
@@ -91,6 +92,8 @@ void unpack_rows(const Segments& segments, const Slots& slots, const Selection& 
                  const Array& values, const Array& weights, cudaStream_t stream);
 
 void copy_array(const Array& to, const Array& from, cudaStream_t stream);
+
+void draw_rows(const Sampler& sampler, cudaStream_t stream);
 
 /// `rows` is N x D with NaN for gaps.
 void outer_products(const Array& rows, const double* mean, const Array& responsibilities,

@@ -42,7 +42,7 @@ from_conda() {
   echo "$*" >"$prefix/packages.txt"
 }
 
-from_debian g++ cmake ninja-build libeigen3-dev libhwy-dev librandom123-dev
+from_debian g++ cmake ninja-build libeigen3-dev libhwy-dev librandom123-dev nlohmann-json3-dev
 
 if command -v nvidia-smi >/dev/null && ! command -v nvcc >/dev/null; then
   echo "To use the GPU, install the CUDA Toolkit, put nvcc on the PATH and delete build/." >&2

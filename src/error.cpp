@@ -1,16 +1,13 @@
 #include "error.hpp"
 
+#include <algorithm>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
 
 #include "portable.hpp"
 
 namespace gpuem {
-namespace {
-
-constexpr char kIndexMark = '\x01';
-
-}  // namespace
 
 std::ostream& operator<<(std::ostream& text, Index index) {
   return text << kIndexMark << std::to_string(index.value);
@@ -24,7 +21,7 @@ void number_indices(const char* message, int base, char* out, std::size_t size) 
       continue;
     }
     char* rest = nullptr;
-    const long long index = std::strtoll(message + 1, &rest, 10);
+    const long long index = std::min(std::strtoll(message + 1, &rest, 10), LLONG_MAX - 1);
     const auto written = std::to_chars(out, last, index + base);
     if (written.ec != std::errc()) break;
     out = written.ptr;

@@ -24,6 +24,9 @@ enum class Failure : std::int32_t {
   kOutOfMemory,
   kCuda,
   kInternal,
+  kFile,
+  kDamagedFile,
+  kNewerFile,
 };
 
 /// A row, column, component or label in a message, counted from 0.
@@ -31,6 +34,8 @@ struct Index {
   std::int64_t value;
 };
 
+/// Streams as this mark and then the digits.
+inline constexpr char kIndexMark = '\x01';
 std::ostream& operator<<(std::ostream& text, Index index);
 
 /// The parts, streamed together. Pass the result through `number_indices` before a user sees it.

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "backend.hpp"
+#include "sampler.hpp"
 
 namespace gpuem::gpu {
 
@@ -28,6 +29,9 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, int device, Conte
 
 /// Copies between arrays of one shape on one GPU, converting the elements, and waits.
 void copy_on_device(const Array& to, const Array& from, Context& context);
+
+/// Fills the rows, which are on a GPU, and waits.
+void draw_rows(const Sampler& sampler, Context& context);
 
 /// The table is on a GPU, and the rows stay on it.
 std::unique_ptr<Rows> prepare(const Table& table, Type precision, Context& context);

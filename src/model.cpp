@@ -27,14 +27,13 @@ const char* covariance_fault(Mixture& mixture, int k) {
     for (Eigen::Index i = 0; i < j; ++i) {
       const double gap = matrix(j, i) - matrix(i, j);
       if (std::abs(gap) > kRounding * deviations[i] * deviations[j]) return "is not symmetric";
-      matrix(j, i) = matrix(i, j) += gap / 2;
+      if (gap != 0) matrix(j, i) = matrix(i, j) += gap / 2;  // adding 0 would change -0
     }
   }
   // Back ends factor the columns in other orders, so a pivot of mere rounding will not do.
   Eigen::MatrixXd shrunk = matrix;
   shrunk.diagonal() *= 1 - 1e-14;
-  const Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>> factor(shrunk);
-  return factor.info() == Eigen::Success ? nullptr : "is not positive definite";
+  return cholesky(shrunk.data(), d) ? nullptr : "is not positive definite";
 }
 
 }  // namespace
@@ -51,6 +50,13 @@ int64_t Mixture::free_parameters() const {
   const int variances = structure == Structure::kSpherical ? 1 : columns;
   const int64_t each = is_diagonal(structure) ? variances : triangle(columns);
   return int64_t{components} * (1 + columns) - 1 + covariance_count() * each;
+}
+
+bool cholesky(double* matrix, int order) {
+  auto view = Eigen::MatrixXd::Map(matrix, order, order);
+  const Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>> factor(view);
+  view.triangularView<Eigen::StrictlyUpper>().setZero();
+  return factor.info() == Eigen::Success;
 }
 
 void check_weights(Mixture& mixture) {

@@ -11,6 +11,10 @@
 
 namespace gpuem {
 
+/// The limits of gpuem.h.
+inline constexpr int kMostColumns = 4096;
+inline constexpr int kMostComponents = 32768;
+
 /// What the covariances are constrained to be. The values are those of gpuem.h's covariance types.
 enum class Structure : std::int32_t { kFull, kTied, kDiagonal, kSpherical };
 
@@ -72,6 +76,10 @@ struct Mixture {
   Buffer<double> covariances;
 };
 
+/// Replaces a column-major matrix, of which it reads the lower triangle, with its Cholesky factor.
+/// Returns whether it was positive definite.
+bool cholesky(double* matrix, int order);
+
 /// These refuse parameters that a caller gave, and remove the rounding that they allow: weights
 /// that do not quite sum to 1, and covariances that are not quite symmetric.
 void check_weights(Mixture& mixture);
@@ -100,6 +108,7 @@ struct Flag {
 struct Model {
   Mixture mixture;
   std::vector<Flag> flags;
+  std::vector<std::string> column_names;  // from a file, or none
 };
 
 }  // namespace gpuem

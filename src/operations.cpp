@@ -1,8 +1,6 @@
 #include "operations.hpp"
 
-#include <Eigen/Cholesky>
-#include <algorithm>
-#include <numeric>
+#include <cmath>
 #include <vector>
 
 #include "error.hpp"
@@ -93,44 +91,6 @@ void outer_products(const Rows& rows, const Mixture& mixture, const Array& respo
   local.reserve(outer.size());
   for (const Array& array : outer) local.push_back(staging.output(array));
   rows.outer_products(mixture, staging.input(responsibilities), local, context);
-  staging.deliver();
-}
-
-void sample(const Mixture& mixture, std::uint64_t seed, const Array& rows, const Array& labels,
-            int first_label, Context& context) {
-  const int d = mixture.columns;
-  Buffer<double> factors = mixture.covariances;
-  const auto factor = [&](int64_t k) { return Eigen::MatrixXd::Map(&factors[k * d * d], d, d); };
-  for (int k = 0; k < mixture.components; ++k) {
-    auto matrix = factor(k);
-    const Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>> in_place(matrix);
-  }
-  std::vector<double> cumulative(mixture.components);
-  std::partial_sum(mixture.weights.begin(), mixture.weights.end(), cumulative.begin());
-  Buffer<double> workspace(int64_t{context.team.size()} * d);
-
-  Staging staging(kHost, context);
-  const Array values = staging.output(rows);
-  const RowOutputs components{.labels = staging.output(labels), .first_label = first_label};
-  constexpr int64_t kRowsPerTask = 1024;
-  const int64_t count = rows.shape[0];
-  const double operations = static_cast<double>(count) * d * (d + 500);
-  context.team.run(ceil_div(count, kRowsPerTask), operations, [&](int64_t task, int worker) {
-    auto draw = Eigen::VectorXd::Map(&workspace[int64_t{worker} * d], d);
-    for (int64_t row = task * kRowsPerTask; row < std::min(count, (task + 1) * kRowsPerTask);
-         ++row) {
-      const double pick = uniform(seed, Purpose::kComponent, row) * cumulative.back();
-      const auto k =
-          static_cast<int>(std::ranges::lower_bound(cumulative, pick) - cumulative.begin());
-      draw = Eigen::VectorXd::Map(mixture.mean(k), d);
-      for (int j = 0; j < d; ++j) {
-        draw.tail(d - j) +=
-            factor(k).col(j).tail(d - j) * standard_normal(seed, Purpose::kNoise, row, j);
-        values.store(values.offset(row, j), draw[j]);
-      }
-      components.store_row(row, 0, k);
-    }
-  });
   staging.deliver();
 }
 

@@ -16,8 +16,4 @@ Model mstep(const Rows& rows, const Mixture& mixture, const Assignment& assignme
 void outer_products(const Rows& rows, const Mixture& mixture, const Array& responsibilities,
                     std::span<const Array> outer, Context& context);
 
-/// `labels` may be left out.
-void sample(const Mixture& mixture, std::uint64_t seed, const Array& rows, const Array& labels,
-            int first_label, Context& context);
-
 }  // namespace gpuem

@@ -20,6 +20,7 @@ gpuem_discover_tests(gpuem_tests)
 
 add_subdirectory(abi)
 add_subdirectory(guest)
+add_subdirectory(statistics)
 
 set(folders cpu fit bench)
 if(GPUEM_HAS_CUDA)

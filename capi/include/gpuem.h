@@ -62,7 +62,10 @@ enum {
   GPUEM_NO_GPU = 10,               /**< A GPU was asked for, and none can be used. */
   GPUEM_OUT_OF_MEMORY = 11,        /**< Host or device memory ran out. */
   GPUEM_CUDA_FAILURE = 12,         /**< CUDA failed, or one of its libraries did not load. */
-  GPUEM_INTERNAL_ERROR = 13        /**< A fault in this library. */
+  GPUEM_INTERNAL_ERROR = 13,       /**< A fault in this library. */
+  GPUEM_FILE_ERROR = 14,           /**< The system could not read or write a file. */
+  GPUEM_DAMAGED_FILE = 15,         /**< A file is truncated, altered, or not a model. */
+  GPUEM_NEWER_FILE = 16            /**< A file's format is newer than this library. */
 };
 
 #define GPUEM_MESSAGE_SIZE 512
@@ -271,9 +274,41 @@ gpuem_status gpuem_outer_products(const gpuem_data* data, const gpuem_model* mod
                                   int64_t count, gpuem_call* call);
 
 /** Fills the n x D `rows` with independent draws from the model, and the n `labels`, which may be
- * null, with their components. */
+ * null, with their components. They are drawn where `rows` is. A seed gives the same labels on
+ * the host and on a GPU, and the same rows but for rounding. */
 gpuem_status gpuem_sample(const gpuem_model* model, uint64_t seed, const gpuem_array* rows,
                           const gpuem_array* labels, gpuem_call* call);
+
+/* ---- Conditioning ---------------------------------------------------------------------------- */
+
+/** Regresses, within each component, the other columns on the `known` ones: a vector of P distinct
+ * columns, in any order and counted from the call's index_base. With x the known values, the M =
+ * D - P others, in their order, are normal with mean intercepts[k] + slopes[k] x and covariance
+ * covariances[k]. `slopes` is K x M x P and `intercepts` K x M. `covariances` is K x M x M, or has
+ * the shape of the model's covariance type for M columns. Each may be null. */
+gpuem_status gpuem_condition(const gpuem_model* model, const gpuem_array* known,
+                             const gpuem_array* slopes, const gpuem_array* intercepts,
+                             const gpuem_array* covariances, gpuem_call* call);
+
+/* ---- Model files ----------------------------------------------------------------------------- */
+
+/** Writes the model, exact to the bit and with its flags, as the JSON of docs/format.md. The file
+ * is replaced atomically: a failure leaves it as it was. `column_names` points to `count` = D
+ * strings of UTF-8, each of at most 65,535 bytes. With `count` 0, a model keeps the names that it
+ * has, if any. */
+gpuem_status gpuem_model_save(const gpuem_model* model, const char* path,
+                              const char* const* column_names, int64_t count, gpuem_call* call);
+
+/** Reads and checks a saved model. Free `*model` with gpuem_model_destroy. */
+gpuem_status gpuem_model_load(const char* path, gpuem_model** model, gpuem_call* call);
+
+/** Sets `*name` to the name of `column`, counted from 0, or to null if the model has no names. They
+ * come from its file, and gpuem_mstep passes them on. The string lasts as long as the model. */
+gpuem_status gpuem_model_column_name(const gpuem_model* model, int64_t column, const char** name,
+                                     gpuem_call* call);
+
+/** Sets `*type` to GPUEM_FULL, GPUEM_TIED, GPUEM_DIAGONAL or GPUEM_SPHERICAL. */
+gpuem_status gpuem_model_covariance_type(const gpuem_model* model, int32_t* type, gpuem_call* call);
 
 /* ---- Fitting --------------------------------------------------------------------------------- */
 

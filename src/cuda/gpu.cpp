@@ -88,6 +88,12 @@ void copy_on_device(const Array& to, const Array& from, Context& context) {
   queue.wait();
 }
 
+void draw_rows(const Sampler& sampler, Context& context) {
+  const cuda::Queue queue(sampler.rows.place, context);
+  kernels::draw_rows(sampler, queue.stream());
+  queue.wait();
+}
+
 std::unique_ptr<Rows> prepare(const Table& table, Type precision, Context& context) {
   return std::make_unique<cuda::DeviceRows>(table, precision, cuda::Sharing::kWhereItPays, context);
 }

@@ -32,6 +32,9 @@ static_assert(GPUEM_NO_GPU == 10);
 static_assert(GPUEM_OUT_OF_MEMORY == 11);
 static_assert(GPUEM_CUDA_FAILURE == 12);
 static_assert(GPUEM_INTERNAL_ERROR == 13);
+static_assert(GPUEM_FILE_ERROR == 14);
+static_assert(GPUEM_DAMAGED_FILE == 15);
+static_assert(GPUEM_NEWER_FILE == 16);
 static_assert(GPUEM_F64 == 1);
 static_assert(GPUEM_F32 == 2);
 static_assert(GPUEM_I64 == 3);
@@ -169,6 +172,14 @@ FUNCTION(gpuem_outer_products,
                       int64_t, gpuem_call*));
 FUNCTION(gpuem_sample, gpuem_status(const gpuem_model*, uint64_t, const gpuem_array*,
                                     const gpuem_array*, gpuem_call*));
+FUNCTION(gpuem_condition, gpuem_status(const gpuem_model*, const gpuem_array*, const gpuem_array*,
+                                       const gpuem_array*, const gpuem_array*, gpuem_call*));
+FUNCTION(gpuem_model_save,
+         gpuem_status(const gpuem_model*, const char*, const char* const*, int64_t, gpuem_call*));
+FUNCTION(gpuem_model_load, gpuem_status(const char*, gpuem_model**, gpuem_call*));
+FUNCTION(gpuem_model_column_name,
+         gpuem_status(const gpuem_model*, int64_t, const char**, gpuem_call*));
+FUNCTION(gpuem_model_covariance_type, gpuem_status(const gpuem_model*, int32_t*, gpuem_call*));
 FUNCTION(gpuem_fit_options_init, void(gpuem_fit_options*, size_t));
 FUNCTION(gpuem_fit_report_init, void(gpuem_fit_report*, size_t));
 FUNCTION(gpuem_fit, gpuem_status(const gpuem_data*, int64_t, const gpuem_fit_options*,

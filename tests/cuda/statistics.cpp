@@ -1,0 +1,95 @@
+// Draws and regressions into device memory.
+#include <cuda_runtime_api.h>
+
+#include <cmath>
+
+#include "statistics/structures.hpp"
+#include "support/backends.hpp"
+
+namespace test {
+namespace {
+
+/// A copy of a vector on the GPU.
+template <class T>
+class Mirror {
+ public:
+  explicit Mirror(const std::vector<T>& values) : size_(values.size()) {
+    void* memory = nullptr;
+    REQUIRE(cudaMalloc(&memory, size_ * sizeof(T)) == cudaSuccess);
+    memory_.reset(memory, cudaFree);
+    REQUIRE(cudaMemcpy(memory, values.data(), size_ * sizeof(T), cudaMemcpyDefault) == cudaSuccess);
+  }
+
+  /// The descriptor, pointed at this copy.
+  [[nodiscard]] gpuem_array as(gpuem_array array) const {
+    array.data = memory_.get();
+    array.memory = GPUEM_DEVICE;
+    return array;
+  }
+
+  [[nodiscard]] std::vector<T> read() const {
+    std::vector<T> values(size_);
+    REQUIRE(cudaMemcpy(values.data(), memory_.get(), size_ * sizeof(T), cudaMemcpyDefault) ==
+            cudaSuccess);
+    return values;
+  }
+
+ private:
+  size_t size_;
+  std::shared_ptr<void> memory_;
+};
+
+void check_draws(const Model& model, int64_t count) {
+  Call call;
+  call.index_base = 1;
+  const Sample expected = sample(model, count, 3, call);
+  const Mirror rows(Vector(expected.rows.values.size(), NAN));
+  const Mirror labels(Labels(count, -1));
+  const gpuem_array rows_array = rows.as(describe(expected.rows));
+  const gpuem_array labels_array = labels.as(describe(expected.labels));
+  call.check(gpuem_sample(model.get(), 3, &rows_array, &labels_array, &call));
+  CHECK(difference(rows.read(), expected.rows.values) <= 1e-12);
+  CHECK(labels.read() == expected.labels);
+
+  const Labels on_host(count, -1);
+  const gpuem_array host_array = describe(on_host);
+  call.check(gpuem_sample(model.get(), 3, &rows_array, &host_array, &call));
+  CHECK(on_host == expected.labels);
+}
+
+}  // namespace
+
+TEST_CASE("Draws on the GPU are those of the host", "[models][gpu]") {
+  skip_without_gpu();
+  for (const int32_t structure : kStructures) {
+    for (const int64_t columns : {1, 5, 33, 130}) {
+      CAPTURE(structure, columns);
+      check_draws(random_model(3, columns, structure), 1001);
+    }
+  }
+  check_draws(structured(Mixture(1, GPUEM_MAX_COLUMNS), GPUEM_DIAGONAL), 3);
+}
+
+TEST_CASE("Conditioning reads and fills device arrays", "[conditioning][gpu]") {
+  skip_without_gpu();
+  const Labels known = {4, 0};
+  for (const int32_t structure : kStructures) {
+    CAPTURE(structure);
+    const Model model = random_model(2, 5, structure);
+    const auto [slopes, residual] = oracle_regression(model.mixture(), known);
+    const Mirror columns(known);
+    const Mirror<double> outputs[] = {Mirror(Vector(12, NAN)), Mirror(Vector(6, NAN)),
+                                      Mirror(Vector(18, NAN))};
+    const gpuem_array arrays[] = {
+        columns.as(describe(known)),
+        outputs[0].as(gpuem_matrices(nullptr, GPUEM_F64, GPUEM_HOST, 2, 3, 2)),
+        outputs[1].as(describe(residual).means), outputs[2].as(describe(residual).covariances)};
+    Call call;
+    call.check(gpuem_condition(model.get(), arrays, arrays + 1, arrays + 2, arrays + 3, &call));
+    CHECK(difference(outputs[0].read(), slopes.values) <= 1e-12);
+    CHECK(difference(outputs[1].read(), residual.means.values) <= 1e-12);
+    CHECK(difference(outputs[2].read(), residual.covariances.values) <= 1e-12);
+  }
+}
+
+}  // namespace test
