@@ -12,19 +12,15 @@ namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
-int count_observed(Key key, int columns) {
-  int bits = 0;
-  for (const std::uint32_t word : key) bits += std::popcount(word);
-  return bits - static_cast<int>(has_bit(key, columns));
-}
-
 /// A hash set of keys that threads fill together, with a number for each key that starts at 0.
 class Patterns {
  public:
   Patterns(const Scan& scan, Team& team) : scan_(scan) {
     const int key_bits = std::min(scan.summary.dimension() + 1, 60);
-    const int64_t most = std::min(scan.summary.rows, int64_t{1} << key_bits);
-    examples_.resize(most + most / 2 + 1);
+    // More slots than keys; and many more if that is cheap, so that few searches take a second
+    // step.
+    const int64_t rows = scan.summary.rows;
+    examples_.resize(std::min(rows + rows / 2 + 1, int64_t{4} << key_bits));
     numbers_.resize(examples_.size());
     const Chunks chunks = Chunks::of(std::ssize(examples_), 1);
     team.run(chunks.count, 10.0 * chunks.rows, [&](int64_t chunk, int) {
@@ -46,7 +42,7 @@ class Patterns {
     }
   }
 
-  [[nodiscard]] Key key(int64_t slot) const { return scan_.key(examples_[slot]); }
+  [[nodiscard]] int64_t example(int64_t slot) const { return examples_[slot]; }
   std::atomic_ref<std::uint32_t> number(int64_t slot) { return std::atomic_ref(numbers_[slot]); }
 
  private:
@@ -76,7 +72,8 @@ constexpr std::uint32_t kShared = 1U << 31U;
 /// The slots of the patterns that are worth sharing, by key, so that the idle ones come last.
 std::vector<int64_t> find_shared(const Scan& scan, Patterns& patterns, Team& team) {
   const int columns = scan.summary.dimension();
-  std::vector<std::uint32_t> enough(columns);
+  // Empty and complete rows have their groups already, so for them 0 is enough.
+  std::vector<std::uint32_t> enough(columns + 1, 0);
   for (int observed = 1; observed < columns; ++observed) {
     enough[observed] = rows_to_share(observed, columns - observed);
   }
@@ -85,8 +82,7 @@ std::vector<int64_t> find_shared(const Scan& scan, Patterns& patterns, Team& tea
   const Chunks chunks = Chunks::of(scan.summary.rows, 4);
   team.run(chunks.count, 60.0 * chunks.rows, [&](int64_t chunk, int) {
     for (int64_t row = chunks.first(chunk), last = chunks.last(chunk); row < last; ++row) {
-      const int observed = count_observed(scan.key(row), columns);
-      if (observed == 0 || observed == columns) continue;
+      const int observed = scan.observed[row];
       const int64_t slot = patterns.find(row);
       // Counting stops at enough, so that threads only read the slots of common patterns.
       const auto count = patterns.number(slot);
@@ -97,8 +93,8 @@ std::vector<int64_t> find_shared(const Scan& scan, Patterns& patterns, Team& tea
     }
   });
   std::ranges::sort(shared, [&](int64_t a, int64_t b) {
-    const Key left = patterns.key(a);
-    const Key right = patterns.key(b);
+    const Key left = scan.key(patterns.example(a));
+    const Key right = scan.key(patterns.example(b));
     return std::lexicographical_compare(left.rbegin(), left.rend(), right.rbegin(), right.rend());
   });
   return shared;
@@ -114,9 +110,8 @@ void add_buckets(bool idle, Groups& groups) {
   groups.list.push_back({Route::kShared, idle, columns, 0});
 }
 
-void add_pattern(Key key, Groups& groups) {
+void add_pattern(Key key, int observed, Groups& groups) {
   const int columns = groups.columns;
-  const int observed = count_observed(key, columns);
   groups.list.push_back({.route = Route::kShared,
                          .idle = has_bit(key, columns),
                          .observed = observed,
@@ -140,19 +135,19 @@ Grouping group_rows(const Scan& scan, Team& team) {
   add_buckets(false, groups);
   for (const int64_t slot : find_shared(scan, patterns, team)) {
     patterns.number(slot) = kShared | static_cast<std::uint32_t>(groups.list.size());
-    add_pattern(patterns.key(slot), groups);
+    const int64_t row = patterns.example(slot);
+    add_pattern(scan.key(row), scan.observed[row], groups);
   }
   const auto idle_buckets = static_cast<std::uint32_t>(groups.list.size());
   const bool any_shared = std::ssize(groups.list) > columns + 1;
   add_buckets(true, groups);
 
   const auto group_of = [&](int64_t row) -> std::uint32_t {
-    const int observed = count_observed(scan.key(row), columns);
-    if (any_shared && observed > 0 && observed < columns) {
-      const std::uint32_t number = patterns.number(patterns.find(row)).load(kRelaxed);
-      if (number >= kShared) return number - kShared;
-    }
-    return (has_bit(scan.key(row), columns) ? idle_buckets : 0) + observed;
+    const std::uint32_t bucket =
+        (has_bit(scan.key(row), columns) ? idle_buckets : 0) + scan.observed[row];
+    const std::uint32_t number =
+        any_shared ? patterns.number(patterns.find(row)).load(kRelaxed) : 0;
+    return number >= kShared ? number - kShared : bucket;
   };
   grouping.group_of_row.resize(scan.summary.rows);
   const Chunks chunks = Chunks::of(scan.summary.rows, 4);

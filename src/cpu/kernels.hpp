@@ -68,7 +68,16 @@ struct Systems {
   double* work;              // block_work_size(order)
 };
 
-constexpr int64_t block_work_size(int64_t order) { return (2 * order + 12) * (order + 2) * 8; }
+inline constexpr int kMostBatch = 4;
+
+/// How many vectors of blocks to factor together: as many as stay in the first cache.
+constexpr int block_batch(int order) {
+  return std::clamp(600 / (order * order + 1), 1, kMostBatch);
+}
+
+constexpr int64_t block_work_size(int order) {
+  return int64_t{8} * (block_batch(order) + 1) * (order + 5) * (order + 1);
+}
 
 struct Softmax {
   const double* log_densities;  // components x kRowStride

@@ -62,6 +62,17 @@ struct Tile {
   int rows;
   int64_t stride;
 
+  /// Asks for one of `parts` parts of the values that follow a whole tile's. Kernels read a tile in
+  /// an order that the processor cannot predict.
+  void prefetch_next(int width, int part, int parts) const {
+    if (rows != stride) return;
+    const char* next = reinterpret_cast<const char*>(values + width * stride);
+    const int64_t lines = width * stride * sizeof(T) / 64;
+    for (int64_t line = lines * part / parts; line < lines * (part + 1) / parts; ++line) {
+      __builtin_prefetch(next + 64 * line, 0, 2);
+    }
+  }
+
   [[nodiscard]] double weight(int row) const { return weights == nullptr ? 1 : weights[row]; }
 };
 

@@ -32,6 +32,7 @@ class MissingSide final : public TileRoute<T> {
     stage(tile);
     const Blocks blocks = systems_.blocks(tile);
     for (int k = 0; k < components_; ++k, log_densities += kRowStride) {
+      tile.prefetch_next(columns_, k, components_);
       const int number = visit_.component(k);
       const Systems systems =
           systems_.systems(k, pass_.components.precision(number), normals_.width());

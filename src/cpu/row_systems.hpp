@@ -40,8 +40,8 @@ class RowSystems {
     };
     solutions_.resize(room([](int order) { return order; }));
     if (pass.job.moments || pass.job.outputs.variances) inverses_.resize(room(triangle));
-    work_.resize(block_work_size(
-        groups.largest(route, [](const Group& group) { return group.block_order(); })));
+    work_.resize(groups.largest(
+        route, [](const Group& group) { return block_work_size(group.block_order()); }));
   }
 
   void begin(const Group& group) {

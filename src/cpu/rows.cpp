@@ -69,7 +69,7 @@ class HostRows final : public Rows {
 template <class T>
 std::unique_ptr<Rows> hold(const Table& table, Scan scan, const Kernels& kernels, Team& team) {
   Grouping grouping = group_rows(scan, team);
-  scan.keys = Buffer<std::uint32_t>();  // to make room for the values
+  scan = {.summary = std::move(scan.summary), .weighted = scan.weighted};  // frees the keys
   return std::make_unique<HostRows<T>>(
       std::move(scan.summary), pack_rows<T>(table, std::move(grouping), scan.weighted, team),
       kernels);

@@ -127,6 +127,7 @@ Part scan_chunk(const Table& table, int64_t first, int64_t last, Scan& scan,
     for (int i = 0; i < rows; ++i) {
       const auto key = std::span(scan.keys).subspan((first + i) * scan.key_words, scan.key_words);
       const int observed = mark_observed(&cells[i * columns], columns, key);
+      scan.observed[first + i] = static_cast<std::uint16_t>(observed);
       weights[i] = table.weight(first + i);
       if (count_row(first + i, weights[i], observed, columns, part)) {
         companions.add(key);
@@ -170,6 +171,7 @@ Scan scan_table(const Table& table, Team& team) {
   const int columns = table.columns();
   Scan scan{.key_words = mask_words(columns + 1)};
   scan.keys.resize(table.rows() * scan.key_words);
+  scan.observed.resize(table.rows());
   scan.summary.rows = table.rows();
   scan.summary.columns.resize(columns);
   scan.summary.companions.resize(int64_t{columns} * mask_words(columns));

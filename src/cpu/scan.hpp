@@ -21,6 +21,7 @@ struct Scan {
   bool weighted = false;  // whether a usable row has a weight other than 1
   int key_words = 0;
   Buffer<std::uint32_t> keys;
+  Buffer<std::uint16_t> observed;  // how many values each row has
 
   [[nodiscard]] Key key(int64_t row) const { return Key(keys).subspan(row * key_words, key_words); }
 };

@@ -39,6 +39,7 @@ class SharedRoute final : public TileRoute<T> {
   void score(const Tile<T>& tile, double* log_densities) override {
     if (!pass_.scores()) return;
     for (int k = 0; k < components_; ++k) {
+      tile.prefetch_next(observed_, k, components_);
       dense().whiten(centred(tile, k), normals().whitener(number(k)), normals().peak(number(k)),
                      log_densities + k * kRowStride, dense_work_.data());
     }

@@ -97,31 +97,27 @@ HWY_INLINE void gather_blocks(const Blocks& blocks, const Systems& systems, int 
   store(splat(0.0), l(l.order, blocks.order));
 }
 
-/// Leaves reciprocals on the diagonal of L, and whitens the right-hand side. Returns log det A.
-HWY_INLINE Doubles factor_blocks(LaneMatrix l) {
-  const auto order = static_cast<int>(l.order);
-  LogProduct determinant;
+/// Finishes columns j and j + 1 of L, with reciprocals on its diagonal, and of the whitened
+/// right-hand side.
+HWY_INLINE void factor_columns(LaneMatrix l, int j, LogProduct& determinant) {
   Doubles sums[4][2];
-  for (int j = 0; j < order; j += 2) {
-    dot_rows(l, j, l, j, 0, j, sums);
-    const Doubles first = hn::Sub(load(l(j, j)), sums[0][0]);
-    const Doubles between = hn::Sub(load(l(j + 1, j)), sums[1][0]);
-    const Doubles inverse = hn::Div(splat(1.0), first);
-    const Doubles second = hn::NegMulAdd(hn::Mul(between, inverse), between,
-                                         hn::Sub(load(l(j + 1, j + 1)), sums[1][1]));
-    determinant.multiply(first);
-    determinant.multiply(second);
-    const Doubles root = hn::Sqrt(inverse);
-    const Pivots pivots{root, hn::Mul(between, root), hn::Sqrt(hn::Div(splat(1.0), second))};
-    substitute(l, j, j, sums, pivots);
-    store(pivots.first, l(j, j));
-    store(pivots.second, l(j + 1, j + 1));
-    for (int i = j + 4; i <= order; i += 4) {
-      dot_rows(l, i, l, j, 0, j, sums);
-      substitute(l, i, j, sums, pivots);
-    }
+  dot_rows(l, j, l, j, 0, j, sums);
+  const Doubles first = hn::Sub(load(l(j, j)), sums[0][0]);
+  const Doubles between = hn::Sub(load(l(j + 1, j)), sums[1][0]);
+  const Doubles inverse = hn::Div(splat(1.0), first);
+  const Doubles second =
+      hn::NegMulAdd(hn::Mul(between, inverse), between, hn::Sub(load(l(j + 1, j + 1)), sums[1][1]));
+  determinant.multiply(first);
+  determinant.multiply(second);
+  const Doubles root = hn::Sqrt(inverse);
+  const Pivots pivots{root, hn::Mul(between, root), hn::Sqrt(hn::Div(splat(1.0), second))};
+  substitute(l, j, j, sums, pivots);
+  store(pivots.first, l(j, j));
+  store(pivots.second, l(j + 1, j + 1));
+  for (int i = j + 4; i <= l.order; i += 4) {
+    dot_rows(l, i, l, j, 0, j, sums);
+    substitute(l, i, j, sums, pivots);
   }
-  return determinant.logarithm();
 }
 
 /// Turns the whitened right-hand side into the solution, and returns its squared length.
@@ -177,19 +173,42 @@ HWY_INLINE void multiply_inverses(LaneMatrix x, int order, double* inverses) {
   }
 }
 
+/// Solves `count` vectors of rows. Each stage takes them all in turn, so that the processor can
+/// overlap their long chains of divisions and square roots.
+HWY_INLINE void solve_batch(const Blocks& blocks, const Systems& systems, int first, int count) {
+  const int order = round_up(blocks.order, 2);
+  const auto matrix = [&](int64_t number) {
+    return LaneMatrix{systems.work + number * (order + 4) * order * kLanes<double>, order};
+  };
+  LogProduct determinants[kMostBatch];
+  for (int b = 0; b < count; ++b) {
+    gather_blocks(blocks, systems, first + b * kLanes<double>, matrix(b));
+  }
+  for (int j = 0; j < order; j += 2) {
+    for (int b = 0; b < count; ++b) factor_columns(matrix(b), j, determinants[b]);
+  }
+  for (int b = 0, row = first; b < count; ++b, row += kLanes<double>) {
+    store(determinants[b].logarithm(), systems.log_determinants + row);
+  }
+  for (int b = 0, row = first; b < count; ++b, row += kLanes<double>) {
+    store(
+        back_substitute(matrix(b), blocks.order, systems.solutions + row, systems.solution_stride),
+        systems.distances + row);
+  }
+  if (systems.inverses == nullptr) return;
+  for (int b = 0, row = first; b < count; ++b, row += kLanes<double>) {
+    invert_factors(matrix(b), matrix(count));
+    multiply_inverses(matrix(count), blocks.order,
+                      systems.inverses + int64_t{row} * triangle(blocks.order));
+  }
+}
+
 inline void solve_blocks(const Blocks& given_blocks, const Systems& given_systems) {
   const Blocks blocks = given_blocks;
   const Systems systems = given_systems;
-  const LaneMatrix l{systems.work, round_up(blocks.order, 2)};
-  const LaneMatrix x{l(l.order + 4, 0), l.order};
-  for (int row = 0; row < blocks.rows; row += kLanes<double>) {
-    gather_blocks(blocks, systems, row, l);
-    store(factor_blocks(l), systems.log_determinants + row);
-    store(back_substitute(l, blocks.order, systems.solutions + row, systems.solution_stride),
-          systems.distances + row);
-    if (systems.inverses == nullptr) continue;
-    invert_factors(l, x);
-    multiply_inverses(x, blocks.order, systems.inverses + int64_t{row} * triangle(blocks.order));
+  const int batch = block_batch(blocks.order);
+  for (int row = 0; row < blocks.rows; row += batch * kLanes<double>) {
+    solve_batch(blocks, systems, row, std::min(batch, ceil_div(blocks.rows - row, kLanes<double>)));
   }
 }
 
