@@ -3,6 +3,7 @@
 
 #include "arrays.hpp"
 #include "call.hpp"
+#include "imputation.hpp"
 #include "operations.hpp"
 
 using namespace gpuem;
@@ -30,6 +31,12 @@ struct Pair {
   int64_t d;
   int64_t k;
 };
+
+Completion checked_completion(const gpuem_array* original, const gpuem_array* completed, int64_t n,
+                              int64_t d) {
+  return {checked(completed, "completed", Use::kRealOutput, {n, d}),
+          checked_if_given(original, "original", Use::kInput, {n, d})};
+}
 
 }  // namespace
 
@@ -81,6 +88,26 @@ gpuem_status gpuem_impute(const gpuem_data* data, const gpuem_model* model,
     const auto [rows, mixture, n, d, k] = Pair(data, model);
     const Array out = checked(completed, "completed", Use::kRealOutput, {n, d});
     score(rows, mixture, {.completed = out}, context);
+  });
+}
+
+gpuem_status gpuem_impute_moments(const gpuem_data* data, const gpuem_model* model,
+                                  const gpuem_array* original, const gpuem_array* completed,
+                                  const gpuem_array* variances, gpuem_call* call) {
+  return guard(call, [&](Call& context) {
+    const auto [rows, mixture, n, d, k] = Pair(data, model);
+    const Completion completion = checked_completion(original, completed, n, d);
+    impute_moments(rows, mixture, completion,
+                   checked_if_given(variances, "variances", Use::kRealOutput, {n, d}), context);
+  });
+}
+
+gpuem_status gpuem_impute_draw(const gpuem_data* data, const gpuem_model* model, uint64_t seed,
+                               const gpuem_array* original, const gpuem_array* completed,
+                               gpuem_call* call) {
+  return guard(call, [&](Call& context) {
+    const auto [rows, mixture, n, d, k] = Pair(data, model);
+    impute_draw(rows, mixture, seed, checked_completion(original, completed, n, d), context);
   });
 }
 

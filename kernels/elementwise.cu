@@ -28,6 +28,11 @@ __device__ void fill(const Array& out, const AxisOrder& order, Value value) {
 
 __global__ void copy_kernel(Array to, AxisOrder order, Array from) { fill(to, order, from); }
 
+__global__ void update_kernel(CellUpdate update, AxisOrder order) {
+  fill(update.target, order,
+       [&](int64_t row, int64_t column, int64_t /*depth*/) { return update.value(row, column); });
+}
+
 __global__ void outer_kernel(Array rows, const double* mean, Array responsibilities, int component,
                              Array outer, AxisOrder order) {
   fill(outer, order, [&](int64_t row, int64_t a, int64_t b) {
@@ -40,6 +45,11 @@ __global__ void outer_kernel(Array rows, const double* mean, Array responsibilit
 
 void copy_array(const Array& to, const Array& from, cudaStream_t stream) {
   copy_kernel<<<blocks_for(to.size()), kThreads, 0, stream>>>(to, axis_order(to), from);
+}
+
+void update_cells(const CellUpdate& update, cudaStream_t stream) {
+  update_kernel<<<blocks_for(update.target.size()), kThreads, 0, stream>>>(
+      update, axis_order(update.target));
 }
 
 void outer_products(const Array& rows, const double* mean, const Array& responsibilities,

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cell_update.hpp"
 #include "layout.hpp"
 #include "sampler.hpp"
 #include "seeding.hpp"
@@ -92,6 +93,8 @@ void unpack_rows(const Segments& segments, const Slots& slots, const Selection& 
                  const Array& values, const Array& weights, cudaStream_t stream);
 
 void copy_array(const Array& to, const Array& from, cudaStream_t stream);
+
+void update_cells(const CellUpdate& update, cudaStream_t stream);
 
 void draw_rows(const Sampler& sampler, cudaStream_t stream);
 

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "backend.hpp"
+#include "cell_update.hpp"
 #include "sampler.hpp"
 
 namespace gpuem::gpu {
@@ -29,6 +30,9 @@ void copy_bytes(void* to, const void* from, std::size_t bytes, int device, Conte
 
 /// Copies between arrays of one shape on one GPU, converting the elements, and waits.
 void copy_on_device(const Array& to, const Array& from, Context& context);
+
+/// Updates the cells, which are on a GPU, and waits.
+void update_cells(const CellUpdate& update, Context& context);
 
 /// Fills the rows, which are on a GPU, and waits.
 void draw_rows(const Sampler& sampler, Context& context);

@@ -28,6 +28,8 @@ void copy_bytes(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/, int /
 
 void copy_on_device(const Array& /*to*/, const Array& /*from*/, Context& /*context*/) { refuse(); }
 
+void update_cells(const CellUpdate& /*update*/, Context& /*context*/) { refuse(); }
+
 void draw_rows(const Sampler& /*sampler*/, Context& /*context*/) { refuse(); }
 
 std::unique_ptr<Rows> prepare(const Table& /*table*/, Type /*precision*/, Context& /*context*/) {

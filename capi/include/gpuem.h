@@ -279,6 +279,26 @@ gpuem_status gpuem_outer_products(const gpuem_data* data, const gpuem_model* mod
 gpuem_status gpuem_sample(const gpuem_model* model, uint64_t seed, const gpuem_array* rows,
                           const gpuem_array* labels, gpuem_call* call);
 
+/* ---- Imputation with its uncertainty --------------------------------------------------------- */
+
+/** As gpuem_impute, and fills the N x D `variances`, unless null, with each gap's conditional
+ * variance, which includes the doubt about the component, and with 0 where a cell is observed.
+ *
+ * Observed cells come back bit for bit, if the type of `completed` can hold them. The exception is
+ * a table of f64 or wide integers that was given the precision GPUEM_F32: the data holds it
+ * rounded. Pass that table as `original`, which may otherwise be null, and observed cells are
+ * copied from there. `original` may describe just what `completed` does, to impute in place. */
+gpuem_status gpuem_impute_moments(const gpuem_data* data, const gpuem_model* model,
+                                  const gpuem_array* original, const gpuem_array* completed,
+                                  const gpuem_array* variances, gpuem_call* call);
+
+/** Fills the N x D `completed` with the table, the gaps of each row replaced by one joint draw from
+ * their conditional distribution. Rows are independent, and so are seeds. The model is taken as
+ * known, so these draws leave out the uncertainty of its fit. `original` is as above. */
+gpuem_status gpuem_impute_draw(const gpuem_data* data, const gpuem_model* model, uint64_t seed,
+                               const gpuem_array* original, const gpuem_array* completed,
+                               gpuem_call* call);
+
 /* ---- Conditioning ---------------------------------------------------------------------------- */
 
 /** Regresses, within each component, the other columns on the `known` ones: a vector of P distinct

@@ -88,6 +88,12 @@ void copy_on_device(const Array& to, const Array& from, Context& context) {
   queue.wait();
 }
 
+void update_cells(const CellUpdate& update, Context& context) {
+  const cuda::Queue queue(update.target.place, context);
+  kernels::update_cells(update, queue.stream());
+  queue.wait();
+}
+
 void draw_rows(const Sampler& sampler, Context& context) {
   const cuda::Queue queue(sampler.rows.place, context);
   kernels::draw_rows(sampler, queue.stream());

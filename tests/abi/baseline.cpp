@@ -172,6 +172,11 @@ FUNCTION(gpuem_outer_products,
                       int64_t, gpuem_call*));
 FUNCTION(gpuem_sample, gpuem_status(const gpuem_model*, uint64_t, const gpuem_array*,
                                     const gpuem_array*, gpuem_call*));
+FUNCTION(gpuem_impute_moments,
+         gpuem_status(const gpuem_data*, const gpuem_model*, const gpuem_array*, const gpuem_array*,
+                      const gpuem_array*, gpuem_call*));
+FUNCTION(gpuem_impute_draw, gpuem_status(const gpuem_data*, const gpuem_model*, uint64_t,
+                                         const gpuem_array*, const gpuem_array*, gpuem_call*));
 FUNCTION(gpuem_condition, gpuem_status(const gpuem_model*, const gpuem_array*, const gpuem_array*,
                                        const gpuem_array*, const gpuem_array*, gpuem_call*));
 FUNCTION(gpuem_model_save,

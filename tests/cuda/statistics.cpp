@@ -1,10 +1,11 @@
-// Draws and regressions into device memory.
+// Draws, regressions and imputations into device memory.
 #include <cuda_runtime_api.h>
 
 #include <cmath>
 
 #include "statistics/structures.hpp"
 #include "support/backends.hpp"
+#include "support/problems.hpp"
 
 namespace test {
 namespace {
@@ -89,6 +90,26 @@ TEST_CASE("Conditioning reads and fills device arrays", "[conditioning][gpu]") {
     CHECK(difference(outputs[0].read(), slopes.values) <= 1e-12);
     CHECK(difference(outputs[1].read(), residual.means.values) <= 1e-12);
     CHECK(difference(outputs[2].read(), residual.covariances.values) <= 1e-12);
+  }
+}
+
+TEST_CASE("Either back end imputes a device table in place, with the same draws",
+          "[imputation][gpu]") {
+  skip_without_gpu();
+  const Problem problem = generate({.rows = 700, .columns = 6, .components = 3, .missing = 0.3});
+  const Model model(problem.truth);
+  const Matrix expected = problem.table;
+  const gpuem_array on_host = describe(expected);
+  Call call;
+  call.check(gpuem_impute_draw(Data(problem.table, GPUEM_CPU).get(), model.get(), 1, nullptr,
+                               &on_host, &call));
+  for (const int32_t device : {GPUEM_CPU, GPUEM_CUDA}) {
+    CAPTURE(device);
+    const Data data(problem.table, device);
+    const Mirror table(problem.table.values);
+    const gpuem_array array = table.as(on_host);
+    call.check(gpuem_impute_draw(data.get(), model.get(), 1, &array, &array, &call));
+    CHECK(difference(table.read(), expected.values) <= 1e-10);
   }
 }
 

@@ -1,8 +1,9 @@
-// The memory that files and conditioning take, and running out of it.
+// The memory that files, conditioning and imputation take, and running out of it.
 #include <unistd.h>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <cmath>
 #include <functional>
 
 #include "guest/allocations.hpp"
@@ -86,6 +87,26 @@ TEST_CASE("Any allocation may fail in loading, saving or conditioning", "[files]
   check_each_allocation(
       [&] { return gpuem_condition(model.get(), &known_array, nullptr, &out, nullptr, nullptr); },
       [&] { return intercepts == Matrix(2, 1); });
+}
+
+TEST_CASE("Any allocation may fail in imputation with variances or draws", "[imputation]") {
+  const Matrix table = {{1, NAN}, {NAN, 2}, {3, 4}};
+  const Data data(table, GPUEM_CPU);
+  const Model model = random_model(2, 2, GPUEM_FULL);
+  const Matrix outputs[] = {table, table};
+  const gpuem_array original = describe(table);
+  const gpuem_array completed = describe(outputs[0]);
+  const gpuem_array variances = describe(outputs[1]);
+  const auto usable = [&] { return std::isfinite(loglik(data, model)); };
+  check_each_allocation(
+      [&] {
+        return gpuem_impute_moments(data.get(), model.get(), &original, &completed, &variances,
+                                    nullptr);
+      },
+      usable);
+  check_each_allocation(
+      [&] { return gpuem_impute_draw(data.get(), model.get(), 1, &original, &completed, nullptr); },
+      usable);
 }
 
 }  // namespace test

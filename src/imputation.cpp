@@ -1,0 +1,102 @@
+#include "imputation.hpp"
+
+#include <algorithm>
+
+#include "cell_update.hpp"
+#include "gpu.hpp"
+#include "operations.hpp"
+#include "prepare.hpp"
+#include "sampling.hpp"
+#include "staging.hpp"
+
+namespace gpuem {
+namespace {
+
+using Rule = CellUpdate::Rule;
+
+void apply(const CellUpdate& update, Context& context) {
+  const Array& target = update.target;
+  if (target.place != kHost) return gpu::update_cells(update, context);
+  constexpr int64_t kCellsPerTask = 1 << 14;
+  const bool by_column = axis_order(target).axis[2] == 0;
+  const int64_t length = target.shape[by_column ? 0 : 1];
+  const int64_t cells = target.size();
+  context.team.run(ceil_div(cells, kCellsPerTask), 20.0 * cells, [&](int64_t task, int) {
+    const int64_t first = task * kCellsPerTask;
+    int64_t line = first / length;
+    int64_t step = first % length;
+    for (int64_t left = std::min(kCellsPerTask, cells - first); left > 0; --left) {
+      const int64_t row = by_column ? step : line;
+      const int64_t column = by_column ? line : step;
+      target.store(target.offset(row, column), update.value(row, column));
+      if (++step < length) continue;
+      step = 0;
+      ++line;
+    }
+  });
+}
+
+Array temporary(Staging& staging, Array like, Type type) {
+  like.type = type;
+  return staging.temporary(like);
+}
+
+/// Writes the completed table, with `fills` plus any `noise` in its gaps.
+void merge(const Rows& rows, const Completion& completion, const Array& fills, const Array& noise,
+           Context& context) {
+  Staging staging(rows.place(), context);
+  const Array target = staging.output(completion.completed);
+  const Array original = staging.input(completion.original);
+  const Array table = original ? temporary(staging, target, rows.precision()) : target;
+  rows.unpack({rows.summary().rows}, table, {}, context);
+  apply({Rule::kMerge, target, table, noise, fills, original ? original : table}, context);
+  staging.deliver();
+}
+
+/// The rows minus the noise, prepared like them. `room` holds the differences meanwhile.
+std::unique_ptr<Rows> minus_noise(const Rows& rows, const Array& noise, const Array& room,
+                                  Context& context) {
+  rows.unpack({rows.summary().rows}, room, {}, context);
+  apply({Rule::kSubtractNoise, room, room, noise}, context);
+  return prepare({room}, rows.place(), rows.precision(), context);
+}
+
+}  // namespace
+
+void impute_moments(const Rows& rows, const Mixture& mixture, const Completion& completion,
+                    const Array& variances, Context& context) {
+  Staging staging(rows.place(), context);
+  const auto& [completed, original] = completion;
+  const RowOutputs outputs{.completed = original ? staging.temporary(completed) : completed,
+                           .variances = staging.output(variances)};
+  if (variances) apply({Rule::kZero, outputs.variances}, context);
+  score(rows, mixture, outputs, context);
+  if (original) merge(rows, completion, outputs.completed, {}, context);
+  staging.deliver();
+}
+
+// Matheron's rule. Let n have mean 0 and the covariance of the row's component. What regression on
+// its observed part leaves of its missing part has the conditional covariance. So the conditional
+// mean of the row minus n, plus n, is a draw, and no pattern's conditional covariance is factored.
+void impute_draw(const Rows& rows, const Mixture& mixture, std::uint64_t seed,
+                 const Completion& completion, Context& context) {
+  if (rows.summary().gaps == 0) return merge(rows, completion, {}, {}, context);
+  // With the seed as it is, a table that `sample` made from it would get its true values back.
+  seed ^= 0x9e3779b97f4a7c15;
+  Staging staging(rows.place(), context);
+  const Array components =
+      temporary(staging, dense(nullptr, kHost, rows.summary().rows), Type::kI32);
+  score(rows, mixture, {.labels = components, .draw_labels = true, .seed = seed}, context);
+
+  const Array noise = temporary(staging, completion.completed, Type::kF64);
+  const Array fills = temporary(staging, completion.completed, Type::kF64);
+  sample_noise(mixture, seed, components, noise, context);
+  const Job job{.shape = mixture.shape(),
+                .moments = false,
+                .outputs = {.completed = fills},
+                .known = {components}};
+  minus_noise(rows, noise, fills, context)->engine(job, context)->run(mixture);
+  merge(rows, completion, fills, noise, context);
+}
+
+}  // namespace gpuem
