@@ -95,7 +95,9 @@ std::vector<int64_t> find_shared(const Scan& scan, Patterns& patterns, Team& tea
   std::ranges::sort(shared, [&](int64_t a, int64_t b) {
     const Key left = scan.key(patterns.example(a));
     const Key right = scan.key(patterns.example(b));
-    return std::lexicographical_compare(left.rbegin(), left.rend(), right.rbegin(), right.rend());
+    std::size_t word = left.size() - 1;
+    while (word > 0 && left[word] == right[word]) --word;
+    return left[word] < right[word];
   });
   return shared;
 }

@@ -114,7 +114,7 @@ void outer_products(const Rows& rows, const Mixture& mixture, const Array& respo
   rows.unpack({n}, dense(values.data(), kHost, n, d), {}, context);
 
   const int step = rows_per_reading(d);
-  const int64_t runs = ceil_div<int64_t>(n, step);
+  const auto runs = ceil_div<int64_t>(n, step);
   const double operations = 10.0 * n * d * d * mixture.components;
   context.team.run(runs * mixture.components, operations, [&](int64_t task, int) {
     const auto k = static_cast<int>(task / runs);

@@ -31,7 +31,7 @@ void check_outputs(Prepared& prepared, const Problem& problem, const Reference& 
                    double tolerance) {
   const int64_t rows = problem.table.rows;
   Matrix responsibilities(rows, problem.truth.components(), NAN);
-  Matrix log_densities = responsibilities;
+  Matrix log_densities(rows, problem.truth.components(), NAN);
   Vector row_loglik(rows, NAN);
   Matrix completed = problem.table;
   const gpuem::RowOutputs outputs{.responsibilities = view(responsibilities),
@@ -174,7 +174,8 @@ TEST_CASE("Drawn labels follow the responsibilities", "[cpu]") {
   Vector expected(shares.rows);
   for (int64_t i = 0; i < shares.rows; ++i) {
     int64_t k = 0;
-    for (double sum = shares(i, 0); sum < outputs.pick(i); sum += shares(i, k)) ++k;
+    double sum = shares(i, 0);
+    while (sum < outputs.pick(i)) sum += shares(i, ++k);
     expected[i] = static_cast<double>(k);
   }
   CHECK(difference(labels, expected) == 0);

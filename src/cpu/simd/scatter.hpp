@@ -10,14 +10,14 @@ struct Scatter {
   double scale;  // by which the shares were divided
   T* centred;    // (1, z), as far as the current band
   T* weighted;   // the current band times the shares
-  double* moments;
 };
 
 /// Fills the band of up to kHeight entries from `first`, and adds its products with itself.
 template <int kHeight, class T>
-HWY_INLINE void scatter_diagonal(const Scatter<T>& tile, int first) {
+HWY_INLINE void scatter_diagonal(const Scatter<T>& tile, int first, double* moments) {
   if constexpr (kHeight > 1) {
-    if (tile.rows.columns + 1 - first < kHeight) return scatter_diagonal<kHeight - 1>(tile, first);
+    if (tile.rows.columns + 1 - first < kHeight)
+      return scatter_diagonal<kHeight - 1>(tile, first, moments);
   }
   constexpr int kFours = ceil_div(triangle(kHeight), 4);
   Vector<T> sums[kFours][4];
@@ -44,18 +44,19 @@ HWY_INLINE void scatter_diagonal(const Scatter<T>& tile, int first) {
   for (int four = 0; four < kFours; ++four) add_totals(sums[four], tile.scale, totals + 4 * four);
   GPUEM_UNROLL
   for (int i = 0; i < kHeight; ++i) {
-    double* moments = tile.moments + triangle(first + i) + first;
+    double* line = moments + triangle(first + i) + first;
     GPUEM_UNROLL
-    for (int j = 0; j <= i; ++j) moments[j] += totals[packed(i, j)];
+    for (int j = 0; j <= i; ++j) line[j] += totals[packed(i, j)];
   }
 }
 
 /// Adds the products of up to kHeight entries from `top`, in the band that starts at `first`, with
 /// those of all earlier bands.
 template <int kHeight, class T>
-HWY_INLINE void scatter_band(const Scatter<T>& tile, int first, int top) {
+HWY_INLINE void scatter_band(const Scatter<T>& tile, int first, int top, double* moments) {
   if constexpr (kHeight > 1) {
-    if (tile.rows.columns + 1 - top < kHeight) return scatter_band<kHeight - 1>(tile, first, top);
+    if (tile.rows.columns + 1 - top < kHeight)
+      return scatter_band<kHeight - 1>(tile, first, top, moments);
   }
   const T* weighted = tile.weighted + (top - first) * kWorkStride<T>;
   for (int left = 0; left < first; left += 4) {
@@ -74,7 +75,7 @@ HWY_INLINE void scatter_band(const Scatter<T>& tile, int first, int top) {
     }
     GPUEM_UNROLL
     for (int i = 0; i < kHeight; ++i) {
-      add_totals(sums[i], tile.scale, tile.moments + triangle(top + i) + left);
+      add_totals(sums[i], tile.scale, moments + triangle(top + i) + left);
     }
   }
 }
@@ -98,7 +99,7 @@ template <class T>
 void scatter(const Centred<T>& rows, const double* shares, double* moments, T* work) {
   HWY_ALIGN T weighted[4 * kWorkStride<T>];
   HWY_ALIGN float narrow[kTileRows<float>];
-  Scatter<T> tile{rows, nullptr, 1, work, weighted, moments};
+  Scatter<T> tile{.rows = rows, .scale = 1, .centred = work, .weighted = weighted};
   if constexpr (sizeof(T) == sizeof(double)) {
     tile.shares = shares;
   } else {
@@ -107,9 +108,9 @@ void scatter(const Centred<T>& rows, const double* shares, double* moments, T* w
     if (tile.scale == 0) return;
   }
   for (int first = 0; first <= rows.columns; first += 4) {
-    scatter_diagonal<4>(tile, first);
+    scatter_diagonal<4>(tile, first, moments);
     for (int top = first; top < first + 4 && top <= rows.columns; top += kBreadth) {
-      scatter_band<kBreadth>(tile, first, top);
+      scatter_band<kBreadth>(tile, first, top, moments);
     }
   }
 }
