@@ -19,15 +19,10 @@ target_link_libraries(gpuem_tests PRIVATE
 gpuem_discover_tests(gpuem_tests)
 
 add_subdirectory(abi)
+add_subdirectory(cpu)
+add_subdirectory(fit)
 add_subdirectory(guest)
 add_subdirectory(statistics)
-
-set(folders cpu fit bench)
 if(GPUEM_HAS_CUDA)
-  list(APPEND folders cuda)
+  add_subdirectory(cuda)
 endif()
-foreach(folder IN LISTS folders)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
