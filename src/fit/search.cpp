@@ -114,9 +114,15 @@ void promote(const Stage& from, Stage& to, int count, bool rearranges, const Set
   }
 }
 
+Fit fit_of(const Climb& climb, Stop stop) {
+  // Built apart, because GCC 12 destroys a nested aggregate twice if a later member throws.
+  Model model{climb.best()};
+  return {std::move(model), climb.loglik(), climb.iterations(), stop, 0, climb.trace()};
+}
+
 /// The best mixture of a cancelled search, which may not have seen all rows yet.
 Fit cancelled_fit(const Climb& climb, bool on_all_rows, Setting& setting) {
-  Fit fit{{climb.best()}, climb.loglik(), climb.iterations(), Stop::kCancelled, 0, climb.trace()};
+  Fit fit = fit_of(climb, Stop::kCancelled);
   if (on_all_rows && !fit.trace.empty()) return fit;
   const auto engine =
       setting.rows.engine({.shape = climb.best().shape(), .moments = false}, setting.context);
@@ -136,7 +142,7 @@ Fit finish(Stage& stage, Setting& setting) {
          "or the row weights are too large");
   }
   const Stop stop = climb.within(stage.rules.tolerance) ? Stop::kConverged : Stop::kIterationLimit;
-  return {{climb.best()}, climb.loglik(), climb.iterations(), stop, 0, climb.trace()};
+  return fit_of(climb, stop);
 }
 
 }  // namespace
