@@ -76,6 +76,10 @@ class BlockItem {
   [[nodiscard]] __device__ double responsibility() const {
     return blocks_.batch.scores.load(score());
   }
+  [[nodiscard]] __device__ bool keeps_inverse() const { return blocks_.inverses.data != nullptr; }
+  __device__ void keep_inverse(int i, int j, double value) const {
+    if (j <= i && i < size_) blocks_.inverses(fill(0), i, j) = value;
+  }
   [[nodiscard]] __device__ Bounds bounds() const { return {blocks_, c_}; }
 
   /// What takes a term of this column to units of its root.

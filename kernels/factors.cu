@@ -41,7 +41,7 @@ __global__ void arrange_kernel(Mixtures mixtures, Patterns patterns, Matrices ma
     const auto pattern = static_cast<int>(m / components);
     const int observed = patterns.observed(pattern, matrices.order);
     const int block = within / kWarp;
-    static_cast<Right<T>*>(out.fragments)[index] = matrix_block<T>(
+    static_cast<Stored<T>*>(out.fragments)[index] = matrix_block<T>(
         block % out.blocks, block / out.blocks,
         [&](int i, int j) { return i < observed && j < observed ? matrices(m, i, j) : 0.0; });
     if (within >= out.blocks * kBlockColumns) return;
@@ -62,7 +62,27 @@ __global__ void constants_kernel(Factors factors, Patterns patterns, int compone
   if (lane_id() == 0) constants[m] = -sum - 0.5 * observed * kLog2Pi;
 }
 
+__global__ void condition_kernel(Factors factors, Patterns patterns, int components, Matrices out) {
+  const Matrices& lower = factors.factors;
+  for_each_entry(factors.count, out.order, [&](int64_t m, int j, int i) {
+    const int observed = patterns.observed(static_cast<int>(m / components), out.order);
+    if (i < observed) return;
+    double sum = 0;
+    if (j == i) {
+      for (int l = observed; l <= i; ++l) sum += lower(m, i, l) * lower(m, i, l);
+    }
+    for (int l = j; l < observed; ++l) sum += lower(m, i, l) * factors.whiteners(m, l, j);
+    out(m, j, i) = sum;
+  });
+}
+
 }  // namespace
+
+void condition_wide(const Factors& factors, const Patterns& patterns, const Matrices& out,
+                    cudaStream_t stream) {
+  condition_kernel<<<blocks_for(factors.count * out.stride), kThreads, 0, stream>>>(
+      factors, patterns, factors.count / patterns.count, out);
+}
 
 void gather_covariances(const Mixtures& mixtures, const Patterns& patterns, const Matrices& out,
                         cudaStream_t stream) {

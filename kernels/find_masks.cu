@@ -1,6 +1,8 @@
 // Each row's mask and sorting key, the counts of usable rows, and the columns seen together.
 //
-// A thread owns a row. Memory traffic bounds it; in row-major tables, that of L1.
+// A thread owns a row, but a block reads its rows in the order of their memory, which bounds it.
+#include <cstdlib>
+
 #include "pass.hpp"
 #include "tables.hpp"
 #include "threads.cuh"
@@ -16,6 +18,36 @@ __device__ std::uint32_t extend_key(std::uint32_t key, std::uint32_t word) {
   return (key ^ (key >> 13U)) + word;
 }
 
+/// One word of the mask of row `first + threadIdx.x`, found by the whole block for its `rows`.
+__device__ std::uint32_t mask_word(const Table& table, int64_t first, int rows, int word) {
+  constexpr int kAtOnce = 8;  // loads in flight
+  __shared__ std::uint32_t masks[kThreads];
+  const unsigned width = min(32, table.columns() - 32 * word);
+  const bool row_major = std::abs(table.values.strides[1]) < std::abs(table.values.strides[0]);
+  const unsigned inverse = ceil_div(1U << 18U, width);  // divides any cell's number exactly
+  masks[threadIdx.x] = kAllLanes >> (32 - width);
+  __syncthreads();
+  for (unsigned turn = 0; turn < width; turn += kAtOnce) {
+    unsigned row[kAtOnce];
+    unsigned bit[kAtOnce];
+    double values[kAtOnce];
+#pragma unroll
+    for (unsigned u = 0; u < kAtOnce; ++u) {
+      const unsigned cell = (turn + u) * kThreads + threadIdx.x;
+      row[u] = row_major ? cell * inverse >> 18U : threadIdx.x;
+      bit[u] = row_major ? cell - row[u] * width : turn + u;
+      values[u] =
+          turn + u < width && row[u] < rows ? table.cell(first + row[u], 32 * word + bit[u]) : 0;
+    }
+#pragma unroll
+    for (int u = 0; u < kAtOnce; ++u) {
+      if (isnan(values[u])) atomicAnd(masks + row[u], ~(1U << bit[u]));
+    }
+  }
+  __syncthreads();
+  return masks[threadIdx.x];
+}
+
 __global__ void __launch_bounds__(kThreads)
     mask_kernel(Table table, Grouping grouping, double* partials, Tally* tally) {
   const int words = mask_words(grouping.columns);
@@ -23,20 +55,18 @@ __global__ void __launch_bounds__(kThreads)
   double usable = 0;  // counts are exact in f64, and can then use the same sum
   double weighted = 0;
   double gaps = 0;
-  for_each(grouping.rows, [&](int64_t i) {
+  for_each(round_up(grouping.rows, kThreads), [&](int64_t i) {
     const int64_t row = grouping.first_row + i;
+    const auto rows = static_cast<int>(grouping.rows - (i - threadIdx.x));
     std::uint32_t key = 0;
     int observed = 0;
     for (int w = 0; w < words; ++w) {
-      std::uint32_t word = 0;
-#pragma unroll 8
-      for (int bit = 0; bit < min(32, grouping.columns - 32 * w); ++bit) {
-        word |= (isnan(table.cell(row, 32 * w + bit)) ? 0U : 1U) << bit;
-      }
-      grouping.masks[i * words + w] = word;
+      const std::uint32_t word = mask_word(table, row - threadIdx.x, rows, w);
+      if (i < grouping.rows) grouping.masks[i * words + w] = word;
       key = extend_key(key, word);
       observed += __popc(word);
     }
+    if (i >= grouping.rows) return;
     grouping.keys[i] = key;
     grouping.order[i] = static_cast<std::uint32_t>(i);
     const double weight = table.weight(row);

@@ -60,9 +60,7 @@ struct Runs {
     int observed = 0;
     for (int w = 0; w < mask_words(d); ++w) observed += __popc(mask(start(run))[w]);
     const bool few = d <= kNarrowColumns && count() <= kFewPatterns;
-    const bool shared =
-        observed == d || (census.share && (few || repays_sharing(rows(run), observed, d)));
-    return shared ? 0 : observed;
+    return observed == d || few || repays_sharing(rows(run), observed, d) ? 0 : observed;
   }
 };
 

@@ -49,6 +49,12 @@ __global__ void __launch_bounds__(kThreads)
   double* const solution = vectors;  // the right-hand side at first
   double* const whitened = vectors + whitener.order;
   const int size = item.size();
+  if (sweep == Sweep::kInvert && item.keeps_inverse()) {
+    for (int e = threadIdx.x; e < size * size; e += kThreads) {
+      item.keep_inverse(e / size, e % size, large.inverses(blockIdx.x, e % size, e / size));
+    }
+    return;
+  }
   for (int i = threadIdx.x; i < size; i += kThreads)
     solution[i] = item.right_side(i, item.column(i));
   __syncthreads();

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "portable.hpp"
+#include "row_results.hpp"
 #include "statistics.hpp"
 
 namespace gpuem::kernels {
@@ -40,7 +41,7 @@ struct Segment {
 
   [[nodiscard]] GPUEM_HOST_DEVICE int slots() const { return round_up(rows, kSlotGroup); }
 
-  /// `first` is a multiple of kSlotGroup.
+  /// `first` is a multiple of kTileRows.
   [[nodiscard]] GPUEM_HOST_DEVICE Segment slice(int first, int count) const {
     Segment part = *this;
     part.values += int64_t{first} * width;
@@ -117,6 +118,8 @@ struct Slots {
   std::uint16_t* sizes;  // a slot's entries in its own list; null if no row has one
   std::uint32_t* rows;   // a slot's row within the chunk, or kPaddingSlot
   double* weights;       // a slot's weight, or null
+  int* slot_of_row;
+  int row_count;
 };
 
 /// The slots that a pass works on at one time, with its working arrays for them.
@@ -128,6 +131,9 @@ struct Batch : Slots {
   int64_t fill_count;
   Reals scores;  // components x slots: log-densities, and then responsibilities
   Reals fills;   // components x fill_count: a value for each entry of the rows' own lists
+  KnownLabels known;
+  bool resampled;
+  std::uint64_t resampling_seed;
 
   [[nodiscard]] GPUEM_HOST_DEVICE int64_t score_at(int component, int slot) const {
     return int64_t{component} * slot_count + (slot - first_slot);
@@ -144,13 +150,16 @@ struct Mixtures {
   const double* data;
 
   [[nodiscard]] GPUEM_HOST_DEVICE int64_t stride() const {
-    return 2 + shape.columns + int64_t{shape.columns} * shape.columns;
+    return 3 + shape.columns + shape.covariance_size();
   }
   [[nodiscard]] GPUEM_HOST_DEVICE int64_t size() const { return stride() * shape.all_components(); }
   [[nodiscard]] GPUEM_HOST_DEVICE double weight(int c) const { return data[c * stride()]; }
   [[nodiscard]] GPUEM_HOST_DEVICE double log_weight(int c) const { return data[c * stride() + 1]; }
+  [[nodiscard]] GPUEM_HOST_DEVICE std::uint32_t replicate(int c) const {
+    return static_cast<std::uint32_t>(data[c * stride() + 2]);
+  }
   [[nodiscard]] GPUEM_HOST_DEVICE const double* mean(int c) const {
-    return data + c * stride() + 2;
+    return data + c * stride() + 3;
   }
   [[nodiscard]] GPUEM_HOST_DEVICE const double* covariance(int c) const {
     return mean(c) + shape.columns;

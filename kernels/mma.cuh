@@ -29,16 +29,19 @@ struct Operand<double> {
   double value;
 };
 
+/// The 11 leading bits, which TF32 holds.
+__device__ __forceinline__ float leading_bits(float number) {
+  return __uint_as_float(__float_as_uint(number) & 0xffffe000U);
+}
+
 template <>
 struct Operand<float> {
   Operand() = default;
-  __device__ Operand(float number) {
-    high = __uint_as_float((__float_as_uint(number) + 0x1000U) & 0xffffe000U);
-    low = number - high;
-  }
+  __device__ Operand(float number) : high(leading_bits(number)), low(number - high) {}
+  __device__ Operand(float high, float low) : high(high), low(low) {}
   [[nodiscard]] __device__ float whole() const { return high + low; }
 
-  float high;  // rounded to TF32's 11 bits
+  float high;
   float low;
 };
 
@@ -50,6 +53,34 @@ struct Left {
 template <class T>
 struct alignas(16) Right {
   Operand<T> at[2];
+};
+
+/// A right operand in memory, in the order in which the product wants its registers.
+template <class T>
+struct Stored : Right<T> {
+  __device__ Stored(double first, double second) : Right<T>{{first, second}} {}
+  [[nodiscard]] __device__ __forceinline__ Right<T> load() const { return *this; }
+};
+
+template <>
+struct alignas(16) Stored<float> {
+  /// Rounds both parts, so that truncating the other operand's leaves little bias.
+  __device__ Stored(double first, double second) {
+    const auto rounded = [](double x) {
+      return leading_bits(static_cast<float>(x * (1 + 0x1.8p-12)));
+    };
+    high[0] = rounded(first);
+    high[1] = rounded(second);
+    low[0] = rounded(first - high[0]);
+    low[1] = rounded(second - high[1]);
+  }
+  [[nodiscard]] __device__ __forceinline__ Right<float> load() const {
+    const Stored all = *this;
+    return {{{all.high[0], all.low[0]}, {all.high[1], all.low[1]}}};
+  }
+
+  float high[2];
+  float low[2];
 };
 
 #if __CUDA_ARCH__ >= 800

@@ -1,4 +1,4 @@
-// A warp's running moments of up to 32 x 32 columns, in registers.
+// A warp's running moments of up to 64 columns, in registers.
 #pragma once
 
 #include <type_traits>
@@ -96,12 +96,23 @@ class Triangle {
     int right;
   };
 
-  /// Each product covers two pairs of blocks, and together they cover each pair once.
+  /// Each product covers two pairs of blocks, and together they cover each pair once. Past four
+  /// blocks there are two triangles and the rectangle between them.
   static __device__ __forceinline__ constexpr Product product(int p) {
-    if (kBlocks == 3) return {p, (p + 1) % 3, p};
-    if (p == 4) return {2, 3, 0};
-    if (p == 3) return {3, 1, 3};
-    return {p, p + 1 < kBlocks ? p + 1 : p, p};
+    constexpr int kInFirst = 5;
+    constexpr int kInSecond = ceil_div(triangle(kBlocks - 4), 2);
+    if (kBlocks <= 4 || p < kInFirst) return within(kBlocks < 4 ? kBlocks : 4, p, 0);
+    if (p < kInFirst + kInSecond) return within(kBlocks - 4, p - kInFirst, 4);
+    const int rest = p - kInFirst - kInSecond;
+    return {rest % 2 * 2, rest % 2 * 2 + 1, 4 + rest / 2};
+  }
+
+  /// For a triangle of up to four blocks, from block `at`.
+  static __device__ __forceinline__ constexpr Product within(int blocks, int p, int at) {
+    if (blocks == 3) return {at + p, at + (p + 1) % 3, at + p};
+    if (p == 4) return {at + 2, at + 3, at};
+    if (p == 3) return {at + 3, at + 1, at + 3};
+    return {at + p, at + (p + 1 < blocks ? p + 1 : p), at + p};
   }
 
   Running<T, 4 * kProducts + kBlocks> running_;

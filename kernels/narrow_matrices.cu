@@ -1,5 +1,5 @@
-// Whole-component algebra for narrow tables, in place of cuSOLVER and cuBLAS, which take longer to
-// load than such a table takes to fit. Launch latency bounds it.
+// The algebra of components and patterns for narrow tables, in place of cuSOLVER and cuBLAS, which
+// take longer to load than such a table takes to fit. Launch latency bounds it.
 #include "pass.hpp"
 #include "warp_pattern.cuh"
 
@@ -9,11 +9,25 @@ namespace {
 /// A warp a component.
 __global__ void whiten_kernel(Mixtures mixtures, Matrices whiteners) {
   __shared__ double matrix[triangle(kNarrowColumns)];
+  __shared__ alignas(16) double scratch[kWarp];
   const int d = whiteners.order;
   const WarpPattern pattern(matrix, kAllLanes >> (kWarp - d), d);
-  pattern.factor(mixtures.covariance(static_cast<int>(blockIdx.x)));
+  pattern.factor(mixtures.covariance(static_cast<int>(blockIdx.x)), scratch);
   if (lane_id() >= d) return;
   for (int j = 0; j < d; ++j) whiteners(blockIdx.x, lane_id(), j) = pattern.whitener(lane_id(), j);
+}
+
+/// A warp a pattern and component.
+__global__ void condition_kernel(Mixtures mixtures, Patterns patterns, Matrices out) {
+  __shared__ double matrix[triangle(kNarrowColumns)];
+  __shared__ alignas(16) double scratch[kWarp];
+  const int components = mixtures.shape.all_components();
+  const Segment& segment = patterns.segments[blockIdx.x / components];
+  const WarpPattern pattern(matrix, segment.mask, out.order);
+  pattern.factor(mixtures.covariance(static_cast<int>(blockIdx.x % components)), scratch);
+  for (int i = segment.width; i < out.order; ++i) {
+    if (lane_id() <= i) out(blockIdx.x, lane_id(), i) = pattern.conditional(i, lane_id());
+  }
 }
 
 __global__ void multiply_kernel(Matrices a, bool transpose_a, Matrices b, Matrices out, int count) {
@@ -29,6 +43,12 @@ __global__ void multiply_kernel(Matrices a, bool transpose_a, Matrices b, Matric
 
 void whiten_components(const Mixtures& mixtures, const Matrices& whiteners, cudaStream_t stream) {
   whiten_kernel<<<mixtures.shape.all_components(), kWarp, 0, stream>>>(mixtures, whiteners);
+}
+
+void condition_narrow(const Mixtures& mixtures, const Patterns& patterns, const Matrices& out,
+                      cudaStream_t stream) {
+  condition_kernel<<<patterns.count * mixtures.shape.all_components(), kWarp, 0, stream>>>(
+      mixtures, patterns, out);
 }
 
 void multiply_narrow(const Matrices& a, bool transpose_a, const Matrices& b, const Matrices& out,

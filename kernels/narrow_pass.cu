@@ -12,6 +12,7 @@
 
 #include "moments.cuh"
 #include "pass.hpp"
+#include "row_terms.cuh"
 #include "warp_pattern.cuh"
 
 namespace gpuem::kernels {
@@ -132,6 +133,10 @@ class Worker {
   [[nodiscard]] __device__ __forceinline__ T* batch_scores(const Stage& stage) const {
     return batch_.scores.as<T>() + batch_.score_at(component_, stage.rows.slot);
   }
+  [[nodiscard]] __device__ __forceinline__ Mixtures mixtures() const {
+    const Mixtures& given = pass_.mixtures;
+    return {given.shape, given.data == nullptr ? pass_.inlined : given.data};
+  }
   [[nodiscard]] __device__ __forceinline__ bool fused() const {
     return pass_.score && pass_.accumulate;
   }
@@ -188,12 +193,12 @@ class Worker {
   }
 
   __device__ __forceinline__ void factor(const WarpPattern& pattern, int observed) const {
-    Mixtures mixtures = pass_.mixtures;
-    if (mixtures.data == nullptr) mixtures.data = pass_.inlined;
+    const Mixtures mixtures = this->mixtures();
     const int place = pattern.place(lane_id());
     const double mean = place < observed ? mixtures.mean(component_)[lane_id()] : 0.0;
     const double log_weight = fused() ? mixtures.log_weight(component_) : 0.0;
-    const double constant = pattern.factor(mixtures.covariance(component_));
+    const double constant =
+        pattern.factor(mixtures.covariance(component_), reinterpret_cast<double*>(centres()));
     centres()[place] = mean;
     if (lane_id() == 0) at<double>(arena_.constants)[k_] = constant + log_weight;
   }
@@ -205,8 +210,9 @@ class Worker {
     for (int i = 0; i < kBlocks; ++i) {
 #pragma unroll
       for (int j = 0; j <= i; ++j) {
-        whitener[triangle(i) + j] = matrix_block<T>(
-            i, j, [&](int row, int column) { return pattern.whitener(row, column); });
+        whitener[triangle(i) + j] = matrix_block<T>(i, j, [&](int row, int column) {
+                                      return pattern.whitener(row, column);
+                                    }).load();
       }
     }
     const auto constant = static_cast<T>(at<double>(arena_.constants)[k_]);
@@ -220,7 +226,8 @@ class Worker {
         T whitened[kBlocks][4] = {};
 #pragma unroll
         for (int j = 0; j < kBlocks; ++j) {
-          const Left<T> z = tile.rows(j, centres(), j == kBlocks - 1);
+          const Left<T> z =
+              tile.left(tile.by_row(j, j == kBlocks - 1), centres() + lane_t() + j * kBlockColumns);
 #pragma unroll
           for (int i = j; i < kBlocks; ++i) multiply_add(whitened[i], z, whitener[triangle(i) + j]);
           distances.add(t, whitened[j]);
@@ -252,10 +259,13 @@ class Worker {
   /// Unrolled over components, so that their exponentials overlap.
   template <int kMost>
   __device__ __forceinline__ void softmax_row(int first_slot, int row) {
-    const double weight = batch_.weights == nullptr ? 1.0 : batch_.weights[first_slot + row];
+    const bool plain = has_plain_rows(batch_);
+    const RowTerms own =
+        plain ? RowTerms() : RowTerms(batch_, first_slot + row, mixtures().replicate(component_));
     T terms[kMost];
 #pragma unroll
-    for (int k = 0; k < kMost; ++k) terms[k] = k < shape_.group ? scores(k)[row] : -T{INFINITY};
+    for (int k = 0; k < kMost; ++k)
+      terms[k] = k < shape_.group && own.allows(k) ? scores(k)[row] : -T{INFINITY};
     T top = terms[0];
 #pragma unroll
     for (int k = 1; k < kMost; ++k) top = terms[k] > top ? terms[k] : top;
@@ -265,11 +275,11 @@ class Worker {
 #pragma unroll
     for (int k = 1; k < kMost; ++k) sum += terms[k];
     T scale = reciprocal(sum);
-    if (batch_.weights == nullptr) {
+    if (plain) {
       loglik_.add(top, sum);
     } else {
-      loglik_.add(top, sum, weight);
-      scale *= static_cast<T>(weight);
+      loglik_.add(top, sum, own.weight);
+      scale *= static_cast<T>(own.weight);
     }
 #pragma unroll
     for (int k = 0; k < kMost; ++k) {

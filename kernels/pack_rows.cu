@@ -1,6 +1,7 @@
 // Copies rows from the caller's table into their slots, and back.
 //
-// A thread owns a slot, so the side in tiles is coalesced. The gathers from the table bound it.
+// A thread owns a row, in the order of the side that is written. The gathers from the other side
+// bound it.
 #include "tables.hpp"
 #include "tiles.cuh"
 
@@ -58,6 +59,7 @@ __global__ void pack_kernel(Table table, Segments all, const int* positions,
     const std::uint32_t source =
         live ? order[positions[&found - all.segments] + row] : kPaddingSlot;
     slots.rows[slot] = source;
+    if (live) slots.slot_of_row[source] = static_cast<int>(slot);
     if (slots.weights != nullptr) {
       slots.weights[slot] = live ? table.weight(slots.first_row + source) : 0.0;
     }
@@ -68,12 +70,13 @@ __global__ void pack_kernel(Table table, Segments all, const int* positions,
 
 __global__ void unpack_kernel(Segments all, Slots slots, Selection selection, Array values,
                               Array weights) {
-  for_each(all.slots, [&](int64_t slot) {
-    if (slots.rows[slot] == kPaddingSlot) return;
-    const int64_t target = selection.position(slots.first_row + slots.rows[slot]);
-    if (target < 0) return;
-    const Segment segment = segment_of(all.segments, all.count, static_cast<int>(slot));
-    const auto row = static_cast<int>(slot - segment.slot);
+  for_each(slots.row_count / selection.stride + 2, [&](int64_t index) {
+    const int64_t target = slots.first_row / selection.stride + index;
+    const int64_t source = selection.row(target) - slots.first_row;
+    if (target >= selection.count || source < 0 || source >= slots.row_count) return;
+    const int slot = slots.slot_of_row[source];
+    const Segment segment = segment_of(all.segments, all.count, slot);
+    const int row = slot - segment.slot;
     const bool all_columns =
         segment.width == values.shape[1] && segment.kind != Kind::kObservedSide;
     const int count = segment.kind == Kind::kObservedSide ? slots.sizes[slot] : segment.width;
@@ -99,8 +102,8 @@ void pack_rows(const Table& table, const Segments& segments, const int* position
 
 void unpack_rows(const Segments& segments, const Slots& slots, const Selection& selection,
                  const Array& values, const Array& weights, cudaStream_t stream) {
-  unpack_kernel<<<blocks_for(segments.slots), kThreads, 0, stream>>>(segments, slots, selection,
-                                                                     values, weights);
+  unpack_kernel<<<blocks_for(slots.row_count / selection.stride + 2), kThreads, 0, stream>>>(
+      segments, slots, selection, values, weights);
 }
 
 }  // namespace gpuem::kernels

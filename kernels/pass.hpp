@@ -57,7 +57,7 @@ void whiten_components(const Mixtures& mixtures, const Matrices& whiteners, cuda
 void multiply_narrow(const Matrices& a, bool transpose_a, const Matrices& b, const Matrices& out,
                      int count, cudaStream_t stream);
 
-// ---- Patterns of wide tables --------------------------------------------------------------------
+// ---- Shared patterns ----------------------------------------------------------------------------
 
 /// Matrix `pattern * components + c` is about this pattern and component c. With no `segments`
 /// there is one pattern, which lacks nothing.
@@ -139,7 +139,7 @@ void scatter_rows(const Batch& batch, const Projections& projections, bool patch
 // ---- Responsibilities ---------------------------------------------------------------------------
 
 /// The blocks that `softmax` uses for each model.
-int softmax_blocks(const Batch& batch, const Shape& shape);
+int softmax_blocks(const Batch& batch, const Shape& shape, const RowOutputs& outputs);
 
 /// Turns log-densities into responsibilities, times the row weights if `weigh`. Fills the outputs,
 /// and blocks x models `partials` of the log-likelihood. `empty` rows need no log-densities.
@@ -175,18 +175,30 @@ struct BlockSums {
   double* bounds;             // 2 x components: the mass, then the sum of r (1 + distance)
 };
 
+/// The blocks' inverses, where they are wanted themselves: a row of `order` for each fill, of which
+/// the lower triangle is written.
+struct Inverses {
+  double* data;
+  int order;
+
+  [[nodiscard]] GPUEM_HOST_DEVICE double& operator()(int64_t first_fill, int i, int j) const {
+    return data[(first_fill + i) * order + j];
+  }
+};
+
 struct Blocks {
   Batch batch;
   Mixtures mixtures;
   Side side;
   BlockSums sums;
   Reals distances;  // like the scores; on the observed side, if moments are wanted
+  Inverses inverses;
 };
 
 enum class Sweep : std::uint8_t {
   kScore,   // observed side: scores = log-densities, and the distances
   kSolve,   // the same, or scores = what the gaps add to them; and fills = the solutions
-  kInvert,  // adds to the sums
+  kInvert,  // adds to the sums, or keeps the inverses if there is room for them
 };
 
 /// For a piece whose capacity is at most kLargestSmallBlock.
@@ -221,8 +233,19 @@ void collect_gradients(const Blocks& blocks, const Matrices& gradients, double* 
 void add_gradients(const Blocks& blocks, const Matrices& mapped, const double* pulls,
                    const Statistics& totals, cudaStream_t stream);
 
-/// Writes the conditional means of the batch's gaps, from its responsibilities and fills.
-void impute_rows(const Batch& batch, const Mixtures& mixtures, const Array& completed,
-                 cudaStream_t stream);
+// ---- Imputation ---------------------------------------------------------------------------------
+
+/// These fill each pattern and component's conditionals. With columns in the pattern's order, entry
+/// (j, i) is the slope of missing column i on observed column j, and (i, i) its residual variance.
+void condition_narrow(const Mixtures& mixtures, const Patterns& patterns, const Matrices& out,
+                      cudaStream_t stream);
+void condition_wide(const Factors& factors, const Patterns& patterns, const Matrices& out,
+                    cudaStream_t stream);
+
+/// These write the outputs' `completed` and `variances` at the batch's gaps, from its
+/// responsibilities. Rows of their own, and empty ones, need the fills and the kept inverses.
+void impute_shared(const Batch& batch, const Mixtures& mixtures, const Patterns& patterns,
+                   const Matrices& conditionals, const RowOutputs& outputs, cudaStream_t stream);
+void impute_own(const Blocks& blocks, const RowOutputs& outputs, cudaStream_t stream);
 
 }  // namespace gpuem::kernels

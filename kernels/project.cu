@@ -1,9 +1,9 @@
 // Multiplies centred rows of any width by a matrix for each component: the whitener, to score them,
 // or the precision, to begin solving for their gaps.
 //
-// A warp owns 32 rows and takes components in turn, a panel of output columns at a time. It reads
-// both operands straight from global memory; the warps of a block share rows one way and components
-// the other, so most reads hit L1. Tensor cores bound it.
+// A warp owns one component and takes 32 rows at a time, a panel of output columns after another.
+// A block has as many components as L1 can keep the matrices of, and the rows stream past them,
+// loaded a step before their use. Tensor cores bound it.
 #include "maths.cuh"
 #include "pass.hpp"
 #include "tiles.cuh"
@@ -11,44 +11,43 @@
 namespace gpuem::kernels {
 namespace {
 
-constexpr int kWarps = 16;
+constexpr int kWarps = 12;
 
 /// The blocks of output columns that fit in 64 registers.
 template <class T>
 constexpr int kPanel = 32 / sizeof(T);
 
 template <class T, Gaps kGaps>
-struct Product {
-  Tile<T, kGaps> tiles[2];
-  const Right<T>* matrix;  // this lane's part of block (0, 0)
-  const Centre<T>* centres;
-  int stride;
-  int blocks;
-
-  /// Adds column block j's share to output blocks `first + i`, for i from `begin` to `end`.
-  __device__ __forceinline__ void add(T (&sums)[kPanel<T>][2][4], int first, int j, int begin,
-                                      int end) const {
-    const Left<T> z[2] = {tiles[0].rows(j, centres, true), tiles[1].rows(j, centres, true)};
-    const Right<T>* column = matrix + (j * stride + first) * kWarp;
+class Product {
+ public:
+  __device__ __forceinline__ Product(const Batch& batch, const Segment& rows,
+                                     const Projections& projections, int64_t matrix, int c)
+      : stride_(projections.blocks * kWarp),
+        blocks_(ceil_div(rows.width, kBlockColumns)),
+        matrix_(opaque(static_cast<const Stored<T>*>(projections.fragments) +
+                       matrix * projections.blocks * stride_ + lane_id())),
+        centres_(opaque(static_cast<const Centre<T>*>(projections.centres) +
+                        matrix * projections.blocks * kBlockColumns + lane_t())) {
 #pragma unroll
-    for (int i = 0; i < kPanel<T>; ++i) {
-      if (i < begin || i >= end) continue;
-      const Right<T> block = column[i * kWarp];
-      multiply_add(sums[i][0], z[0], block);
-      multiply_add(sums[i][1], z[1], block);
+    for (int t = 0; t < 2; ++t) {
+      const Segment tile = rows.slice(t * kTileRows, kTileRows);
+      fills_[t] = opaque(batch.fills.as<T>() + batch.fill_at(c, tile, 0));
+      tiles_[t] = {opaque(batch.values.as<T>() + tile.values), fills_[t], rows.width};
     }
+    if (kGaps == Gaps::kFilled) prefetch(fills_[0], kSlotGroup * rows.capacity);
+    load(0);
   }
 
   /// The short panel comes first, where the lower triangle is narrow, so all others are full.
-  [[nodiscard]] __device__ __forceinline__ T distance() const {
+  [[nodiscard]] __device__ __forceinline__ T distance() {
     Distances<T> distances;
-    for (int first = blocks - round_up(blocks, kPanel<T>); first < blocks; first += kPanel<T>) {
-      T sums[kPanel<T>][2][4] = {};
-      for (int j = 0; j < first; ++j) add(sums, first, j, 0, kPanel<T>);
+    for (int first = blocks_ - round_up(blocks_, kPanel<T>); first < blocks_; first += kPanel<T>) {
+      Sums sums = {};
+      for (int j = 0; j < first; ++j) add(sums, first, j, j + 1, 0, kPanel<T>);
 #pragma unroll
       for (int j = 0; j < kPanel<T>; ++j) {
         if (first + j < 0) continue;
-        add(sums, first, first + j, j, kPanel<T>);
+        add(sums, first, first + j, j + 1 < kPanel<T> ? first + j + 1 : 0, j, kPanel<T>);
         distances.add(0, sums[j][0]);
         distances.add(1, sums[j][1]);
       }
@@ -56,62 +55,93 @@ struct Product {
     return capped(distances.total());
   }
 
-  __device__ __forceinline__ void pull(T* fills, int tile_fills) const {
-    for (int first = 0; first < blocks; first += kPanel<T>) {
-      T sums[kPanel<T>][2][4] = {};
-      if (first + kPanel<T> <= blocks) {
-        for (int j = 0; j < blocks; ++j) add(sums, first, j, 0, kPanel<T>);
+  __device__ __forceinline__ void pull() {
+    for (int first = 0; first < blocks_; first += kPanel<T>) {
+      Sums sums = {};
+      const auto following = [&](int j) { return j + 1 < blocks_ ? j + 1 : 0; };
+      if (first + kPanel<T> <= blocks_) {
+        for (int j = 0; j < blocks_; ++j) add(sums, first, j, following(j), 0, kPanel<T>);
       } else {
-        for (int j = 0; j < blocks; ++j) add(sums, first, j, 0, blocks - first);
+        for (int j = 0; j < blocks_; ++j) add(sums, first, j, following(j), 0, blocks_ - first);
       }
 #pragma unroll
-      for (int e = 0; e < 4 * kPanel<T>; ++e) {
-        const int i = e / 4;
-        const int t = e / 2 % 2;
-        const int half = e % 2;
-        if ((first + i) * kBlockColumns + 4 * half + lane_t() >= tiles[t].width) continue;
-        const Pair<T> x = tiles[t].by_row(first + i, half, false);
-#pragma unroll
-        for (int r = 0; r < 2; ++r) {
-          if (is_gap(x.at[r]))
-            fills[t * tile_fills + fill_index(x.at[r])] = sums[i][t][2 * r + half];
-        }
-      }
+      for (int t = 0; t < 2; ++t) keep_gaps(sums, first, t);
     }
   }
+
+ private:
+  using Sums = T[kPanel<T>][2][4];
+  using Rows = typename Tile<T, kGaps>::Rows;
+
+  __device__ __forceinline__ void load(int block) {
+    loaded_[0] = tiles_[0].by_row(block, true);
+    loaded_[1] = tiles_[1].by_row(block, true);
+  }
+
+  /// Adds the share of column block j, which is loaded, to output blocks `first + i` for i from
+  /// `begin` to `end`, and loads block `next`.
+  __device__ __forceinline__ void add(Sums& sums, int first, int j, int next, int begin, int end) {
+    const Centre<T>* const centres = centres_ + static_cast<unsigned>(j * kBlockColumns);
+    const Left<T> z[2] = {tiles_[0].left(loaded_[0], centres), tiles_[1].left(loaded_[1], centres)};
+    load(next);
+    const Stored<T>* const column = matrix_ + (j * stride_ + first * kWarp);
+#pragma unroll
+    for (int i = 0; i < kPanel<T>; ++i) {
+      if (i < begin || i >= end) continue;
+      const Right<T> block = column[i * kWarp].load();
+      multiply_add(sums[i][0], z[0], block);
+      multiply_add(sums[i][1], z[1], block);
+    }
+  }
+
+  /// Stores the sums that stand at gaps of the tile. All loads come first, or the stores would hold
+  /// each one back.
+  __device__ __forceinline__ void keep_gaps(const Sums& sums, int first, int t) const {
+    Rows rows[kPanel<T>];
+#pragma unroll
+    for (int i = 0; i < kPanel<T>; ++i) rows[i] = tiles_[t].by_row(first + i, true);
+    const int columns = tiles_[t].width - first * kBlockColumns - lane_t();
+#pragma unroll
+    for (int e = 0; e < 4 * kPanel<T>; ++e) {
+      const int half = e / 2 % 2;
+      const T x = rows[e / 4].at[half].at[e % 2];
+      if (is_gap(x) && 4 * (e / 2) < columns)
+        fills_[t][fill_index(x)] = sums[e / 4][t][2 * (e % 2) + half];
+    }
+  }
+
+  int stride_;
+  int blocks_;
+  const Stored<T>* matrix_;  // this lane's part of block (0, 0)
+  const Centre<T>* centres_;
+  T* fills_[2];
+  Tile<T, kGaps> tiles_[2];
+  Rows loaded_[2];
 };
 
-/// `across` warps share rows, and the block takes `span` components.
+/// A block takes `across` components, and each warp `turns` groups of rows.
 template <class T, Gaps kGaps>
 __global__ void __launch_bounds__(kWarps* kWarp, 1)
-    project_kernel(Batch batch, Projections projections, int components, int across, int span) {
-  const int group = static_cast<int>(blockIdx.x) * (kWarps / across) + warp_id() / across;
-  if (group * kSlotGroup >= batch.slot_count) return;
-  const int slot = batch.first_slot + group * kSlotGroup;
-  const Segment& piece = segment_of(batch.pieces, batch.piece_count, slot);
-  const Segment rows = piece.slice(slot - piece.slot, piece.rows - (slot - piece.slot));
-  const T* const values = batch.values.as<T>() + rows.values;
-  const int tile_fills = kTileRows * rows.capacity;
-  const int first = static_cast<int>(blockIdx.y) * span;
-  for (int c = first + warp_id() % across; c < min(components, first + span); c += across) {
+    project_kernel(Batch batch, Projections projections, int components, int across, int turns) {
+  const int teams = ceil_div(components, across);
+  const int c = static_cast<int>(blockIdx.x) % teams * across + warp_id() % across;
+  if (c >= components) return;
+  const int step = kWarps / across * kSlotGroup;
+  const int begin = batch.first_slot + static_cast<int>(blockIdx.x) / teams * turns * step;
+  const int end = min(begin + turns * step, batch.first_slot + batch.slot_count);
+  const Segment* piece = &segment_of(batch.pieces, batch.piece_count, begin);
+  for (int slot = begin + warp_id() / across * kSlotGroup; slot < end; slot += step) {
+    while (slot >= piece->slot + piece->rows) ++piece;
+    const Segment rows = piece->slice(slot - piece->slot, piece->rows - (slot - piece->slot));
     const int64_t matrix = int64_t{rows.pattern} * components + c;
-    T* const fills = batch.fills.as<T>() + batch.fill_at(c, rows, 0);
-    const int stride = projections.blocks;
-    const Product<T, kGaps> product{
-        {{values, fills, rows.width},
-         {values + kTileRows * rows.width, fills + tile_fills, rows.width}},
-        static_cast<const Right<T>*>(projections.fragments) + matrix * stride * stride * kWarp +
-            lane_id(),
-        static_cast<const Centre<T>*>(projections.centres) + matrix * stride * kBlockColumns,
-        stride,
-        ceil_div(rows.width, kBlockColumns)};
+    Product<T, kGaps> product(batch, rows, projections, matrix, c);
     if constexpr (kGaps == Gaps::kZero) {
-      product.pull(fills, tile_fills);
+      product.pull();
     } else {
-      const T distance = product.distance();
       T& score = batch.scores.as<T>()[batch.score_at(c, slot + Distances<T>::row())];
       const T gaps = kGaps == Gaps::kFilled && Distances<T>::row() < rows.rows ? score : 0;
-      score = static_cast<T>(projections.constants[matrix]) + gaps - T{0.5} * distance;
+      const auto constant = static_cast<T>(projections.constants[matrix]);
+      score = constant - T{0.5} * product.distance() + gaps;
     }
   }
 }
@@ -127,17 +157,20 @@ auto kernel_for(Projection projection) {
 
 void project_rows(const Batch& batch, const Projections& projections, int components,
                   Projection projection, int multiprocessors, cudaStream_t stream) {
-  // The widest sharing that leaves under an eighth of the warps idle.
-  int across = 4;
-  while (round_up(components, across) * 7 > components * 8) across /= 2;
-  const int strips = ceil_div(batch.slot_count / kSlotGroup, kWarps / across);
-  const int turns = ceil_div(components, across);
-  const int splits = std::min(turns, ceil_div(16 * multiprocessors, strips));
-  const int span = across * ceil_div(turns, splits);
+  constexpr int kCachedBlocks = 256;  // half of L1
+  constexpr int kWaves = 8;
+  const int blocks = projections.blocks;
+  const int matrix_blocks = projection == Projection::kPull ? blocks * blocks : triangle(blocks);
+  // The widest sharing of rows that fits, and leaves under an eighth of the warps idle.
+  int across = std::clamp(kCachedBlocks / matrix_blocks, 1, kWarps);
+  while (kWarps % across != 0 || round_up(components, across) * 7 > components * 8) --across;
+  const int teams = ceil_div(components, across);
+  const int steps = ceil_div(batch.slot_count / kSlotGroup, kWarps / across);
+  const int turns = ceil_div(steps, std::max(1, kWaves * multiprocessors / teams));
   const auto kernel =
       batch.values.single ? kernel_for<float>(projection) : kernel_for<double>(projection);
-  kernel<<<dim3(strips, ceil_div(components, span)), kWarps * kWarp, 0, stream>>>(
-      batch, projections, components, across, span);
+  kernel<<<teams * ceil_div(steps, turns), kWarps * kWarp, 0, stream>>>(batch, projections,
+                                                                        components, across, turns);
 }
 
 }  // namespace gpuem::kernels

@@ -121,6 +121,14 @@ class Block {
     }
   }
 
+  __device__ __forceinline__ void keep(const BlockItem& item) {
+#pragma unroll
+    for (int a = 0; a < kSteps; ++a) {
+#pragma unroll
+      for (int b = 0; b <= a; ++b) item.keep_inverse(a * kSide + p_, b * kSide + q_, -at(a, b));
+    }
+  }
+
  private:
   __device__ __forceinline__ double& at(int a, int b) { return matrix_[triangle(a) + b]; }
 
@@ -213,7 +221,8 @@ __global__ void __launch_bounds__(block_threads(kSide))
   auto* const mine = buffers[kSide == 1 ? 0 : square];
   block.sweep(pivots, mine);
   if constexpr (kSweep == Sweep::kInvert) {
-    block.add(item, responsibility, blocks.side.observed, *mine);
+    if (!item.keeps_inverse()) return block.add(item, responsibility, blocks.side.observed, *mine);
+    if (live) block.keep(item);
   } else if (live) {
     block.store(item);
   }

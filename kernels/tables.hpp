@@ -61,7 +61,6 @@ struct Census {
 
   std::uint32_t* counts;  // kOwn + columns
   std::uint32_t* shared;  // in no order: each one's place in `sorted_order`, rows and mask
-  bool share;             // if false, only the complete and the empty pattern get a segment
 };
 
 /// The most patterns of these rows that can get a segment.

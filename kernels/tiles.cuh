@@ -48,8 +48,10 @@ inline constexpr int kGapBits32 = 0x7fc00000;
 
 __device__ __forceinline__ bool is_gap(double x) { return __double2hiint(x) == kGapBits64; }
 __device__ __forceinline__ bool is_gap(float x) { return __float_as_int(x) >= kGapBits32; }
-__device__ __forceinline__ int fill_index(double gap) { return __double2loint(gap); }
-__device__ __forceinline__ int fill_index(float gap) { return __float_as_int(gap) - kGapBits32; }
+__device__ __forceinline__ unsigned fill_index(double gap) { return __double2loint(gap); }
+__device__ __forceinline__ unsigned fill_index(float gap) {
+  return __float_as_int(gap) - kGapBits32;
+}
 
 __device__ __forceinline__ void store_gap(const Reals& values, int64_t at, int fill) {
   if (values.single) {
@@ -68,10 +70,13 @@ struct Tile {
   const T* fills;
   int width;
 
-  /// `edge` says that the offset may be past the last column.
-  [[nodiscard]] __device__ __forceinline__ Pair<T> raw(int offset, bool edge) const {
-    if (edge) offset = min(offset, width * kTileRows - 2);
-    return *reinterpret_cast<const Pair<T>*>(values + offset);
+  /// `edge` says that the block may reach past the last column.
+  [[nodiscard]] __device__ __forceinline__ Pair<T> raw(int block, unsigned offset,
+                                                       bool edge) const {
+    const unsigned last = width * kTileRows - 2;
+    const T* const at = edge ? values + min(block * kBlockSize + offset, last)
+                             : values + offset + block * kBlockSize;
+    return *reinterpret_cast<const Pair<T>*>(at);
   }
 
   [[nodiscard]] __device__ __forceinline__ Pair<T> centred(const Pair<T>& x,
@@ -87,18 +92,22 @@ struct Tile {
     return z;
   }
 
-  /// Rows 2g and 2g + 1 of the block's column t + 4 * half.
-  [[nodiscard]] __device__ __forceinline__ Pair<T> by_row(int block, int half, bool edge) const {
-    return raw(block * kBlockSize + half * 4 * kTileRows + tile_offset(2 * lane_g(), lane_t()),
-               edge);
+  /// Rows 2g and 2g + 1 of a block's columns t and t + 4.
+  struct Rows {
+    Pair<T> at[2];
+  };
+
+  [[nodiscard]] __device__ __forceinline__ Rows by_row(int block, bool edge) const {
+    const unsigned offset = tile_offset(2 * lane_g(), lane_t());
+    return {{raw(block, offset, edge), raw(block, offset + kBlockSize / 2, edge)}};
   }
 
-  /// A block as the left operand, with its rows 2g and 2g + 1 in places g and g + 8.
-  [[nodiscard]] __device__ __forceinline__ Left<T> rows(int block, const Centre<T>* centres,
-                                                        bool edge) const {
-    const Centre<T>* mine = centres + block * kBlockColumns + lane_t();
-    const Pair<T> first = centred(by_row(block, 0, edge), mine[0]);
-    const Pair<T> second = centred(by_row(block, 1, edge), mine[4]);
+  /// As the left operand, with rows 2g and 2g + 1 in places g and g + 8. `centres` start at column
+  /// t.
+  [[nodiscard]] __device__ __forceinline__ Left<T> left(const Rows& rows,
+                                                        const Centre<T>* centres) const {
+    const Pair<T> first = centred(rows.at[0], centres[0]);
+    const Pair<T> second = centred(rows.at[1], centres[4]);
     return {{first.at[0], first.at[1], second.at[0], second.at[1]}};
   }
 
@@ -112,17 +121,35 @@ struct Tile {
   [[nodiscard]] __device__ __forceinline__ Pair<T> column(int block, int half,
                                                           const Centre<T>& centre,
                                                           bool edge) const {
-    return centred(raw(block * kBlockSize + tile_offset(summed_row(half), lane_g()), edge), centre);
+    return centred(raw(block, tile_offset(summed_row(half), lane_g()), edge), centre);
   }
 };
 
-/// Block (i, j) of the matrix `entry(row, column)`, as the right operand that multiplies `rows`.
-/// The sum then holds its columns t and t + 4, as the left operand did.
+/// Block (i, j) of the matrix `entry(row, column)`, as the right operand that multiplies
+/// Tile::left. The sum then holds its columns t and t + 4, as the left operand did.
 template <class T, class Entry>
-__device__ __forceinline__ Right<T> matrix_block(int i, int j, Entry entry) {
+__device__ __forceinline__ Stored<T> matrix_block(int i, int j, Entry entry) {
   const int row = i * kBlockColumns + lane_g() / 2 + 4 * (lane_g() % 2);
   const int column = j * kBlockColumns + lane_t();
-  return {{static_cast<T>(entry(row, column)), static_cast<T>(entry(row, column + 4))}};
+  return {entry(row, column), entry(row, column + 4)};
+}
+
+/// A pointer to global memory whose origin the compiler forgets. It then keeps it in registers, in
+/// place of adding up its terms anew at each use.
+template <class T>
+__device__ __forceinline__ T* opaque(T* pointer) {
+  asm("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
+/// Has the warp's next reads of these values find them in L1.
+template <class T>
+__device__ __forceinline__ void prefetch(const T* values, int count) {
+  constexpr int kSector = 32 / sizeof(T);
+  for (int i = lane_id() * kSector; i < count; i += kWarp * kSector) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(values + i));
+  }
 }
 
 /// The squared lengths of the projected rows of two tiles.

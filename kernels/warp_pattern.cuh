@@ -25,26 +25,21 @@ class WarpPattern {
 
   /// Eliminates the observed columns. That leaves in the matrix their whitener, below it minus the
   /// slopes of the missing columns on them, and beside those the conditional covariance. Returns
-  /// the log-density at the mean.
-  __device__ double factor(const double* covariance) const {
-    const int j = lane_id();
-    if (j < columns_) {
-#pragma unroll 8
-      for (int i = 0; i < columns_; ++i) {
-        const double entry = covariance[i * columns_ + j];
-        if (place(i) >= place(j)) matrix_[triangle(place(i)) + place(j)] = entry;
-      }
+  /// the log-density at the mean. `scratch` is 32 doubles of shared memory, aligned to 16 bytes.
+  __device__ __forceinline__ double factor(const double* covariance, double* scratch) const {
+    int* const order = reinterpret_cast<int*>(scratch);
+    order[place(lane_id())] = lane_id();
+    __syncwarp();
+    Column column{covariance + min(order[lane_id()], columns_ - 1), scratch};
+    if (columns_ <= kStep) {
+      start<kStep>(column);
+    } else if (columns_ <= 2 * kStep) {
+      start<2 * kStep>(column);
+    } else {
+      start<kWarp>(column);
     }
     __syncwarp();
-    for (int pivot = 0; pivot < observed_; ++pivot) eliminate(pivot);
-    const double variance = j < observed_ ? matrix_[packed(j, j)] : 1.0;
-    const double scale = rsqrt(variance);
-    for (int i = 0; i < observed_; ++i) {
-      const double row_scale = __shfl_sync(kAllLanes, scale, i);
-      if (j <= i) matrix_[triangle(i) + j] = j == i ? scale : matrix_[triangle(i) + j] * row_scale;
-    }
-    __syncwarp();
-    return -0.5 * (warp_sum(log(variance)) + observed_ * kLog2Pi);
+    return -0.5 * (warp_sum(log(column.variance)) + observed_ * kLog2Pi);
   }
 
   /// An entry of the inverse Cholesky factor of the observed block, or 0 outside it.
@@ -52,17 +47,32 @@ class WarpPattern {
     return j <= i && i < observed_ ? matrix_[triangle(i) + j] : 0.0;
   }
 
+  /// For a missing column i: its slope on the observed column j, or for j = i its residual
+  /// variance.
+  [[nodiscard]] __device__ __forceinline__ double conditional(int i, int j) const {
+    return j == i ? matrix_[triangle(i) + j] : -matrix_[triangle(i) + j];
+  }
+
   /// Extends packed moments of the observed columns to the missing ones.
   __device__ void complete(double* moments) const {
     const int missing = columns_ - observed_;
-    for (int e = lane_id(); e < missing * (observed_ + 1); e += kWarp) {
-      const int i = observed_ + e / (observed_ + 1);
-      const int j = e % (observed_ + 1);
-      double sum = 0;
-#pragma unroll 4
-      for (int l = 0; l < observed_; ++l)
-        sum -= matrix_[triangle(i) + l] * moments[packed(l + 1, j)];
-      moments[triangle(i + 1) + j] = sum;
+    constexpr int kAtOnce = 4;
+    const int lane = min(lane_id(), observed_);
+    for (int first = observed_; first < columns_; first += kAtOnce) {
+      double sums[kAtOnce] = {};
+#pragma unroll 2
+      for (int l = 0; l < observed_; ++l) {
+        const double moment = moments[packed(l + 1, lane)];
+#pragma unroll
+        for (int u = 0; u < kAtOnce; ++u) {
+          sums[u] -= matrix_[triangle(min(first + u, columns_ - 1)) + l] * moment;
+        }
+      }
+#pragma unroll
+      for (int u = 0; u < kAtOnce; ++u) {
+        if (first + u < columns_ && lane == lane_id())
+          moments[triangle(first + u + 1) + lane] = sums[u];
+      }
     }
     __syncwarp();
     for (int e = lane_id(); e < missing * missing; e += kWarp) {
@@ -93,27 +103,56 @@ class WarpPattern {
   }
 
  private:
-  __device__ __forceinline__ void eliminate(int pivot) const {
-    constexpr int kAtOnce = 4;  // rows in flight, as the compiler cannot tell that they differ
+  static constexpr int kStep = 8;
+
+  /// A lane's column during the elimination.
+  struct Column {
+    const double* source;
+    double* scratch;
+    double scale = 1;  // of the entries, which spares clearing them when the column is the pivot
+    double variance = 1;
+  };
+
+  template <int kRows>
+  __device__ __forceinline__ void start(Column& column) const {
+    const int* const order = reinterpret_cast<int*>(column.scratch);
+    double entries[kRows];
+#pragma unroll
+    for (int i = 0; i < kRows; ++i)
+      entries[i] = i < columns_ ? column.source[order[i] * columns_] : 0.0;
+    eliminate<kRows>(entries, 0, column);
+  }
+
+  /// `entries` has the rows from `pivot` on, at most kRows of them. Each step moves them up by one,
+  /// so that they stay in registers without unrolling the steps.
+  template <int kRows>
+  __device__ __forceinline__ void eliminate(double* entries, int pivot, Column& column) const {
     const int j = lane_id();
-    const double entry = j < columns_ ? matrix_[packed(j, pivot)] : 0.0;
-    const double multiple = entry * reciprocal(__shfl_sync(kAllLanes, entry, pivot));
-    const double own = j == pivot ? 1.0 : entry;
-    __syncwarp();
-    for (int first = pivot + 1; first < columns_; first += kAtOnce) {
-      double updated[kAtOnce];
+    for (; pivot < observed_ && columns_ - pivot > kRows - kStep; ++pivot) {
+      __syncwarp();
+      column.scratch[(j - pivot) & (kWarp - 1)] = entries[0];
+      __syncwarp();
+      const double variance = column.scratch[0];
+      const double inverse = reciprocal(variance);
+      const double multiple = j == pivot ? 0.0 : entries[0] * inverse;
+      const double unit_row = j == pivot ? 1.0 : entries[0] * column.scale;
+      if (j <= pivot) matrix_[triangle(pivot) + j] = unit_row * rsqrt(variance);
+      if (j == pivot) column = {column.source, column.scratch, -inverse, variance};
 #pragma unroll
-      for (int u = 0; u < kAtOnce; ++u) {
-        const int i = first + u;
-        const double old = j <= i && i < columns_ && j != pivot ? matrix_[triangle(i) + j] : 0.0;
-        updated[u] = old - __shfl_sync(kAllLanes, multiple, i) * own;
-      }
-#pragma unroll
-      for (int u = 0; u < kAtOnce; ++u) {
-        if (j <= first + u && first + u < columns_) matrix_[triangle(first + u) + j] = updated[u];
+      for (int i = 0; i < kRows; i += 2) {
+        const double2 pair = *reinterpret_cast<const double2*>(column.scratch + i);
+        if (i > 0) entries[i - 1] = entries[i] - pair.x * multiple;
+        entries[i] = entries[i + 1] - pair.y * multiple;
       }
     }
-    __syncwarp();
+    if constexpr (kRows > kStep) {
+      if (pivot < observed_) return eliminate<kRows - kStep>(entries, pivot, column);
+    }
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      if (j <= pivot + i && pivot + i < columns_)
+        matrix_[triangle(pivot + i) + j] = entries[i] * column.scale;
+    }
   }
 
   double* matrix_;

@@ -100,6 +100,7 @@ Chunk pack(const Table& table, int64_t first_row, Type precision, std::vector<Gr
     }
     end.lists += int64_t{segment.slots()} * segment.capacity;
     any_own |= segment.capacity > 0;
+    chunk.slots.row_count += segment.rows;
   }
 
   Segment* segments = nullptr;
@@ -108,6 +109,7 @@ Chunk pack(const Table& table, int64_t first_row, Type precision, std::vector<Gr
   chunk.memory.reserve(chunk.slots.lists, end.lists);
   chunk.memory.reserve(chunk.slots.sizes, any_own ? end.slot : 0);
   chunk.memory.reserve(chunk.slots.rows, end.slot);
+  chunk.memory.reserve(chunk.slots.slot_of_row, chunk.slots.row_count);
   chunk.memory.reserve(chunk.slots.weights, table.weights ? end.slot : 0);
   chunk.memory.reserve(segments, groups.size());
   chunk.memory.reserve(device_positions, groups.size());
@@ -122,12 +124,12 @@ Chunk pack(const Table& table, int64_t first_row, Type precision, std::vector<Gr
 
 }  // namespace
 
-Chunk group_rows(const Table& table, int64_t first_row, int rows, Type precision, Sharing sharing,
+Chunk group_rows(const Table& table, int64_t first_row, int rows, Type precision,
                  const Findings& findings, const Queue& queue) {
   const int columns = table.columns();
   const std::size_t words = mask_words(columns);
   kernels::Grouping grouping{.first_row = first_row, .rows = rows, .columns = columns};
-  Census census{.share = sharing == Sharing::kWhereItPays};
+  Census census{};
   std::vector<std::uint32_t> counts(Census::kOwn + columns);
   double* partials = nullptr;
   check(kernels::grouping_scratch_bytes(rows, grouping.scratch_bytes), "planning a sort");

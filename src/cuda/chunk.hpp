@@ -9,11 +9,6 @@
 
 namespace gpuem::cuda {
 
-enum class Sharing : std::uint8_t {
-  kWhereItPays,
-  kNever,  // every row with a gap is solved on its own, as imputation needs
-};
-
 struct Chunk {
   /// Shared patterns by rising width, the missing side and the observed side by rising capacity,
   /// and last the empty rows.
@@ -30,7 +25,7 @@ struct Findings {
 };
 
 /// The table's values have been checked. Returns with the packing still queued.
-Chunk group_rows(const Table& table, int64_t first_row, int rows, Type precision, Sharing sharing,
+Chunk group_rows(const Table& table, int64_t first_row, int rows, Type precision,
                  const Findings& findings, const Queue& queue);
 
 }  // namespace gpuem::cuda

@@ -14,17 +14,16 @@ using namespace kernels;
 
 class DeviceEngine final : public Engine {
  public:
-  DeviceEngine(std::shared_ptr<const DeviceRows> rows, const Job& job, Context& context,
-               const Queue& queue)
-      : rows_(std::move(rows)),
+  DeviceEngine(const DeviceRows& rows, const Job& job, Context& context, const Queue& queue)
+      : rows_(rows),
         job_(job),
         context_(context),
         stream_(queue.stream()),
         components_(job.shape.all_components()),
         columns_(job.shape.columns),
         multiprocessors_(queue.device().multiprocessors),
-        plan_(make_plan(rows_->chunks(), job, queue.device())),
-        space_(plan_, job, rows_->precision() == Type::kF32, queue),
+        plan_(make_plan(rows_.chunks(), job, queue.device())),
+        space_(plan_, job, rows_.precision() == Type::kF32, queue),
         mixtures_{job.shape, space_.mixtures},
         totals_{job.shape, space_.totals},
         sent_(mixtures_.size()),
@@ -38,12 +37,12 @@ class DeviceEngine final : public Engine {
   /// After a failure, the GPU may still be using the pinned memory.
   ~DeviceEngine() override {
     if (!running_) return;
-    const DeviceScope scope(rows_->place());
+    const DeviceScope scope(rows_.place());
     cudaStreamSynchronize(stream_);
   }
 
   void start(std::span<const Mixture* const> mixtures) override {
-    const Queue queue(rows_->place(), context_);
+    const Queue queue(rows_.place(), context_);
     flatten(mixtures);
     running_ = true;
     if (plan_.all_fused()) return run_fused(queue);
@@ -56,24 +55,25 @@ class DeviceEngine final : public Engine {
   }
 
   Statistics finish() override {
-    Queue(rows_->place(), context_).wait();
+    Queue(rows_.place(), context_).wait();
     running_ = false;
     return {job_.shape, received_.data()};
   }
 
  private:
   void flatten(std::span<const Mixture* const> mixtures) const {
-    const int64_t stride = mixtures_.stride();
-    context_.team.run(components_, 4.0 * static_cast<double>(mixtures_.size()),
-                      [&](int64_t c, int) {
-                        const Mixture& mixture = *mixtures[c / job_.shape.components];
-                        const auto k = static_cast<int>(c % job_.shape.components);
-                        double* out = sent_.data() + c * stride;
-                        *out++ = mixture.weights[k];
-                        *out++ = std::log(mixture.weights[k]);
-                        std::copy_n(mixture.covariance(k), columns_ * columns_,
-                                    std::copy_n(mixture.mean(k), columns_, out));
-                      });
+    const double operations = 4.0 * static_cast<double>(mixtures_.size());
+    context_.team.run(components_, operations, [&](int64_t c, int) {
+      const int64_t model = c / job_.shape.components;
+      const Mixture& mixture = *mixtures[model];
+      const auto k = static_cast<int>(c % job_.shape.components);
+      double* out = sent_.data() + c * mixtures_.stride();
+      *out++ = mixture.weights[k];
+      *out++ = std::log(mixture.weights[k]);
+      *out++ = job_.resampling ? job_.resampling.replicates[model] : 0;
+      out = std::copy_n(mixture.mean(k), columns_, out);
+      std::copy_n(mixture.covariance(k), job_.shape.covariance_size(), out);
+    });
   }
 
   [[nodiscard]] NarrowPass narrow(const Step& step, bool score, bool accumulate) const {
@@ -134,28 +134,65 @@ class DeviceEngine final : public Engine {
   }
 
   void run(const Step& step) const {
-    const Batch batch = space_.batch(step);
-    if (step.kind == Kind::kEmpty) return find_responsibilities(step);
+    if (step.kind == Kind::kMissingSide) return run_missing_side(step);
     if (step.kind == Kind::kObservedSide) return run_observed_side(step);
-    if (step.kind == Kind::kShared) return run_tiles(step);
-    const Blocks blocks{batch, mixtures_, space_.missing_side, space_.sums};
-    project_rows(batch, space_.precisions, components_, Projection::kPull, multiprocessors_,
+    if (step.kind == Kind::kEmpty) {
+      find_responsibilities(step);
+      return impute(step, blocks_of(step, space_.observed_side));
+    }
+    run_tiles(step);
+    if (!job_.outputs.completed || !step.own_factors) return;
+    const Patterns patterns = patterns_of(step);
+    const Matrices conditionals = space_.scratch.spare(columns_);
+    if (algebra_) {
+      condition_wide(pattern_factors(step), patterns, conditionals, stream_);
+    } else {
+      condition_narrow(mixtures_, patterns, conditionals, stream_);
+    }
+    impute_shared(space_.batch(step), mixtures_, patterns, conditionals, job_.outputs, stream_);
+  }
+
+  [[nodiscard]] Blocks blocks_of(const Step& step, const Side& side) const {
+    return {.batch = space_.batch(step),
+            .mixtures = mixtures_,
+            .side = side,
+            .sums = space_.sums,
+            .inverses = {space_.inverses, step.largest_block}};
+  }
+
+  [[nodiscard]] Patterns patterns_of(const Step& step) const {
+    const Batch batch = space_.batch(step);
+    return {batch.pieces + batch.piece_count, space_.dividers + step.first_divider, batch.lists,
+            static_cast<int>(step.segments.size())};
+  }
+
+  [[nodiscard]] Factors pattern_factors(const Step& step) const {
+    return space_.scratch.factors(columns_, patterns_of(step).count * components_);
+  }
+
+  void impute(const Step& step, const Blocks& blocks) const {
+    if (job_.outputs.variances && step.kind != Kind::kEmpty) sweep(step, blocks, Sweep::kInvert);
+    if (job_.outputs.completed) impute_own(blocks, job_.outputs, stream_);
+  }
+
+  void run_missing_side(const Step& step) const {
+    const Blocks blocks = blocks_of(step, space_.missing_side);
+    project_rows(blocks.batch, space_.precisions, components_, Projection::kPull, multiprocessors_,
                  stream_);
     sweep(step, blocks, Sweep::kSolve);
     run_tiles(step);
-    if (!job_.moments) return;
+    if (!job_.moments) return impute(step, blocks);
     bound_sums(blocks, space_.partials, stream_);
     sweep(step, blocks, Sweep::kInvert);
     add_residuals(blocks, totals_, stream_);
   }
 
   void run_observed_side(const Step& step) const {
-    const Batch batch = space_.batch(step);
-    const Reals distances = job_.moments ? batch.fills : Reals{};
-    const Blocks blocks{batch, mixtures_, space_.observed_side, space_.sums, distances};
+    Blocks blocks = blocks_of(step, space_.observed_side);
+    if (job_.moments) blocks.distances = blocks.batch.fills;
     sweep(step, blocks, job_.outputs.completed ? Sweep::kSolve : Sweep::kScore);
     find_responsibilities(step);
-    if (!job_.moments) return;
+    if (!job_.moments) return impute(step, blocks);
     bound_sums(blocks, space_.partials, stream_);
     sweep(step, blocks, Sweep::kInvert);
     const Matrices covariances{space_.mixtures + (mixtures_.covariance(0) - mixtures_.data),
@@ -198,11 +235,8 @@ class DeviceEngine final : public Engine {
     softmax(batch, mixtures_, job_.outputs, job_.moments, step.kind == Kind::kEmpty,
             space_.partials, stream_);
     const int models = job_.shape.models;
-    add_partials(space_.partials, softmax_blocks(batch, job_.shape), models, models, totals_.data,
-                 totals_.data, stream_);
-    if (job_.outputs.completed && step.kind != Kind::kShared) {
-      impute_rows(batch, mixtures_, job_.outputs.completed, stream_);
-    }
+    add_partials(space_.partials, softmax_blocks(batch, job_.shape, job_.outputs), models, models,
+                 totals_.data, totals_.data, stream_);
   }
 
   void run_tiles(const Step& step) const {
@@ -220,9 +254,8 @@ class DeviceEngine final : public Engine {
   void run_wide_tiles(const Step& step) const {
     const Batch batch = space_.batch(step);
     const bool patched = step.kind == Kind::kMissingSide;
-    const Patterns patterns{batch.pieces + batch.piece_count, space_.dividers + step.first_divider,
-                            batch.lists, step.divisions};
-    const Factors factors = space_.scratch.factors(columns_, step.divisions * components_);
+    const Patterns patterns = patterns_of(step);
+    const Factors factors = pattern_factors(step);
     const Projections& whiteners = step.own_factors ? space_.pattern_whiteners : space_.whiteners;
     if (step.own_factors) factor_patterns(patterns, factors, whiteners);
     if (!job_.assignment) {
@@ -257,9 +290,9 @@ class DeviceEngine final : public Engine {
     add_pattern_moments(moments, totals_, stream_);
   }
 
-  [[nodiscard]] bool single() const { return rows_->precision() == Type::kF32; }
+  [[nodiscard]] bool single() const { return rows_.precision() == Type::kF32; }
 
-  std::shared_ptr<const DeviceRows> rows_;
+  const DeviceRows& rows_;
   Job job_;
   Context& context_;
   cudaStream_t stream_;
@@ -278,10 +311,9 @@ class DeviceEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_engine(std::shared_ptr<const DeviceRows> rows, const Job& job,
-                                    Context& context) {
-  const Queue queue(rows->place(), context);
-  return std::make_unique<DeviceEngine>(std::move(rows), job, context, queue);
+std::unique_ptr<Engine> make_engine(const DeviceRows& rows, const Job& job, Context& context) {
+  const Queue queue(rows.place(), context);
+  return std::make_unique<DeviceEngine>(rows, job, context, queue);
 }
 
 }  // namespace gpuem::cuda

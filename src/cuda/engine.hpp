@@ -7,7 +7,6 @@
 
 namespace gpuem::cuda {
 
-std::unique_ptr<Engine> make_engine(std::shared_ptr<const DeviceRows> rows, const Job& job,
-                                    Context& context);
+std::unique_ptr<Engine> make_engine(const DeviceRows& rows, const Job& job, Context& context);
 
 }  // namespace gpuem::cuda

@@ -101,7 +101,7 @@ void draw_rows(const Sampler& sampler, Context& context) {
 }
 
 std::unique_ptr<Rows> prepare(const Table& table, Type precision, Context& context) {
-  return std::make_unique<cuda::DeviceRows>(table, precision, cuda::Sharing::kWhereItPays, context);
+  return std::make_unique<cuda::DeviceRows>(table, precision, context);
 }
 
 }  // namespace gpuem::gpu

@@ -1,14 +1,9 @@
 #include "plan.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 namespace gpuem::cuda {
-int knob(const char* name, int value) {
-  const char* e = getenv(name);
-  return e ? atoi(e) : value;
-}
 namespace {
 
 using kernels::Kind;
@@ -47,41 +42,54 @@ class Planner {
   void add_alike(std::span<const Segment> segments, const kernels::Slots& slots) {
     const Segment& front = segments.front();
     const bool tiled = front.kind == Kind::kShared || front.kind == Kind::kMissingSide;
-    Step blank{.kind = front.kind, .batch = {slots}};
+    Step blank{.kind = front.kind, .batch = {slots}, .largest_block = segments.back().capacity};
+    blank.batch.known = job_.known;
+    blank.batch.resampled = static_cast<bool>(job_.resampling);
+    blank.batch.resampling_seed = job_.resampling.seed;
     if (tiled && is_narrow(job_.shape)) {
       blank.narrow = narrow_shape(segments, slots.values.single);
       blank.fused = job_.moments && !job_.assignment && blank.narrow.group == job_.shape.components;
     }
-    blank.own_factors =
-        !is_narrow(job_.shape) && front.kind == Kind::kShared && front.width < job_.shape.columns;
+    blank.own_factors = front.kind == Kind::kShared && front.width < job_.shape.columns &&
+                        (!is_narrow(job_.shape) || job_.outputs.completed);
+    cut_into_batches(segments, blank);
+  }
 
+  void cut_into_batches(std::span<const Segment> segments, const Step& blank) {
     const auto budget = static_cast<int64_t>(device_.workspace_bytes);
-    const int64_t pattern_bytes = 6 * sizeof(double) * job_.shape.columns * job_.shape.columns;
-    const int64_t real_bytes = slots.values.single ? sizeof(float) : sizeof(double);
+    const int64_t pattern_bytes = 6 * sizeof(double) * job_.shape.covariance_size();
     Step step = blank;
     int64_t room = budget;
     for (Segment segment : segments) {
-      const int64_t slot_bytes = blank.fused && front.kind == Kind::kShared
-                                     ? 0
-                                     : components_ * real_bytes * (1 + fills_each(segment));
+      const int64_t each = slot_bytes(blank, segment);
+      const auto rows_in = [&](int64_t bytes) {
+        return each == 0 ? segment.rows : bytes / each / kSlotGroup * kSlotGroup;
+      };
       while (segment.rows > 0) {
         if (blank.own_factors) room -= components_ * pattern_bytes;
-        int64_t rows = slot_bytes == 0 ? segment.rows : room / slot_bytes / kSlotGroup * kSlotGroup;
-        if (step.segments.empty())
-          rows = std::max<int64_t>(
-              rows,
-              budget / 2 / std::max<int64_t>(slot_bytes, 1) / kSlotGroup * kSlotGroup + kSlotGroup);
+        // A batch takes some rows, however much its first pattern needs.
+        const int64_t rows = step.segments.empty()
+                                 ? std::max(rows_in(room), rows_in(budget / 2) + kSlotGroup)
+                                 : rows_in(room);
         if (rows <= 0) {
           finish(std::exchange(step, blank));
           room = budget;
           continue;
         }
         const auto taken = static_cast<int>(std::min<int64_t>(rows, segment.rows));
-        room -= append(step, segment.slice(0, taken)) * slot_bytes;
+        room -= append(step, segment.slice(0, taken)) * each;
         segment = segment.slice(taken, segment.rows - taken);
       }
     }
     finish(std::move(step));
+  }
+
+  /// The workspace that a slot takes.
+  [[nodiscard]] int64_t slot_bytes(const Step& step, const Segment& segment) const {
+    if (step.fused && step.kind == Kind::kShared) return 0;
+    const int64_t real = step.batch.values.single ? sizeof(float) : sizeof(double);
+    const int64_t inverse = job_.outputs.variances ? sizeof(double) * step.largest_block : 0;
+    return components_ * (real + (real + inverse) * fills_each(segment));
   }
 
   /// The working values for each row and component, beside its score.
@@ -114,7 +122,7 @@ class Planner {
     const int slots = segments.back().slot + segments.back().slots() - segments.front().slot;
     const int typical = slots / static_cast<int>(segments.size()) / kSlotGroup;
     shape.slices = std::min(kNarrowWarps / shape.group, typical);
-    const int stage_rows = shape.blocks <= 2 ? knob("STAGE12", 256) : knob("STAGE34", 128);
+    const int stage_rows = shape.blocks <= 2 ? 256 : 128;
     shape.slice_rows =
         kSlotGroup *
         std::clamp(std::min(stage_rows / kSlotGroup, 2 * typical) / shape.slices, 1, 8);
@@ -158,10 +166,9 @@ class Planner {
           "configuring a kernel");
     const int groups = ceil_div(components_, step.narrow.group);
     const int blocks = std::max(1, resident * device_.multiprocessors / groups);
-    const int overhead = kSlotGroup * step.narrow.slices * knob("OVERHEAD", 6);
+    const int overhead = kSlotGroup * step.narrow.slices * (5 + job_.shape.columns / 8);
     const int64_t work = step.batch.slot_count + overhead * (std::ssize(step.segments) + blocks);
-    int64_t share = std::max<int64_t>(
-        work / blocks, overhead + kSlotGroup * step.narrow.slices * knob("LEAST", 1));
+    int64_t share = std::max<int64_t>(work / blocks, overhead + kSlotGroup * step.narrow.slices);
     while (!deal(step, share, overhead, blocks)) share += share / 128 + kSlotGroup;
   }
 
@@ -190,7 +197,7 @@ class Planner {
 
   /// Enough pieces for several waves of `scatter_rows`, if their partial sums fit.
   void divide_among_warps(const Step& step) {
-    const int kWarpsWanted = knob("WAVES", 6) * 16;  // for each multiprocessor
+    constexpr int kWarpsWanted = 48;  // for each multiprocessor
     constexpr int kLeastRows = 256;
     const int64_t jobs = int64_t{components_} * kernels::scatter_jobs(job_.shape.columns);
     const auto fitting = static_cast<int64_t>(

@@ -14,11 +14,12 @@ namespace gpuem::cuda {
 /// One batch, and how to launch its kernels.
 struct Step {
   kernels::Kind kind;
-  bool own_factors;  // a wide table's shared patterns with gaps: they are factored with the batch
-  bool fused;        // one narrow kernel scores and sums
-  kernels::Batch batch;                    // its device pointers are left to the workspace
+  bool own_factors;      // shared patterns whose factors go through memory: to impute, or if wide
+  bool fused;            // one narrow kernel scores and sums
+  kernels::Batch batch;  // its device pointers are left to the workspace
   std::vector<kernels::Segment> segments;  // its parts of the chunk's segments
   kernels::NarrowShape narrow;
+  int largest_block;  // the largest capacity among the segments alike
   int first_piece;    // among the plan's pieces; `segments` follow the batch's own
   int first_divider;  // among the plan's dividers
   int divisions;      // narrow: thread blocks; wide: segments

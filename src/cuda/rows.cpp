@@ -6,7 +6,7 @@
 
 namespace gpuem::cuda {
 
-DeviceRows::DeviceRows(const Table& table, Type precision, Sharing sharing, Context& context)
+DeviceRows::DeviceRows(const Table& table, Type precision, Context& context)
     : device_(table.values.place), precision_(precision), summary_{.rows = table.rows()} {
   const Queue queue(device_, context);
   summary_.columns.resize(table.columns());
@@ -32,7 +32,7 @@ DeviceRows::DeviceRows(const Table& table, Type precision, Sharing sharing, Cont
   const int step = queue.device().chunk_rows;
   for (int64_t first = 0; first < table.rows(); first += step) {
     const auto rows = static_cast<int>(std::min<int64_t>(step, table.rows() - first));
-    chunks_.push_back(group_rows(table, first, rows, precision_, sharing, findings, queue));
+    chunks_.push_back(group_rows(table, first, rows, precision_, findings, queue));
   }
   queue.copy(&tally, findings.tally, 1);
   queue.copy(summary_.companions.data(), findings.companions, summary_.companions.size());
@@ -48,16 +48,7 @@ DeviceRows::DeviceRows(const Table& table, Type precision, Sharing sharing, Cont
 }
 
 std::unique_ptr<Engine> DeviceRows::engine(const Job& job, Context& context) const {
-  if (!job.outputs.completed || summary_.gaps == 0) {
-    // The empty owner makes this a pointer that owns nothing.
-    return make_engine({std::shared_ptr<void>(), this}, job, context);
-  }
-  // Shared patterns never compute a row's conditional means, so imputation groups the rows anew.
-  const Queue queue(device_, context);
-  DeviceMemory memory;
-  const Table table = unpacked({summary_.rows}, memory, queue);
-  return make_engine(std::make_shared<DeviceRows>(table, precision_, Sharing::kNever, context), job,
-                     context);
+  return make_engine(*this, job, context);
 }
 
 void DeviceRows::queue_unpack(const Selection& selection, const Array& values, const Array& weights,

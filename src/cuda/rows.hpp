@@ -10,7 +10,7 @@ namespace gpuem::cuda {
 
 class DeviceRows final : public Rows {
  public:
-  DeviceRows(const Table& table, Type precision, Sharing sharing, Context& context);
+  DeviceRows(const Table& table, Type precision, Context& context);
 
   [[nodiscard]] const Summary& summary() const override { return summary_; }
   [[nodiscard]] int place() const override { return device_; }

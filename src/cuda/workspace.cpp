@@ -66,11 +66,14 @@ void Workspace::reserve_for_steps(const Plan& plan, const Job& job, bool single,
   int64_t partial_count = 2 * c * kernels::kBoundBlocks;
   int64_t slots = 0;
   int64_t fill_count = 0;
+  int64_t inverse_count = 0;
   int64_t patterns = 0;
   for (const Step& step : plan.steps) {
-    raise(partial_count, int64_t{kernels::softmax_blocks(step.batch, shape)} * shape.models);
+    raise(partial_count,
+          int64_t{kernels::softmax_blocks(step.batch, shape, job.outputs)} * shape.models);
     if (!step.fused || step.kind != Kind::kShared) raise(slots, step.batch.slot_count);
     raise(fill_count, step.batch.fill_count);
+    if (job.outputs.variances) raise(inverse_count, step.batch.fill_count * step.largest_block);
     if (step.own_factors) raise(patterns, std::ssize(step.segments));
     if (job.moments && step.kind == Kind::kObservedSide) {
       make_room(scratch, d, c);
@@ -90,6 +93,7 @@ void Workspace::reserve_for_steps(const Plan& plan, const Job& job, bool single,
   memory_.reserve(partials, partial_count);
   memory_.reserve(scores, slots * c * real);
   memory_.reserve(fills, fill_count * c * real);
+  memory_.reserve(inverses, inverse_count * c);
   make_room(scratch, d, patterns * c);
   reserve(scratch);
   reserve(pattern_whiteners, patterns * c, shape.columns);

@@ -48,6 +48,7 @@ struct Workspace {
   kernels::Side observed_side{.observed = true};
   kernels::BlockSums sums{};
   double* pulls;
+  double* inverses;
 
   // For one step at a time: a wide table's patterns, large blocks, or gradients.
   FactorSpace scratch{};

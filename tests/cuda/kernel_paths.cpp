@@ -9,6 +9,7 @@
 #include "../../capi/call.hpp"
 #include "cuda/plan.hpp"
 #include "cuda/rows.hpp"
+#include "jobs.hpp"
 #include "support/backends.hpp"
 #include "support/handles.hpp"
 #include "support/oracle.hpp"
@@ -63,6 +64,7 @@ void check_against_oracle(const Recipe& recipe, const Problem& problem, Inspect 
     CHECK(difference(impute(data, model), expected.imputed) < tolerance);
     CHECK(difference(mstep(data, model, describe(expected.responsibilities)).mixture(),
                      expected.next) < tolerance);
+    check_against_cpu(data, problem, tolerance);
   }
 }
 
@@ -163,7 +165,7 @@ TEST_CASE("Every block size on both sides of a wide table", "[gpu][paths]") {
 TEST_CASE("Complete, shared and own rows of a wide table", "[gpu][paths]") {
   skip_without_gpu();
   const auto [columns, components] =
-      GENERATE(table<int64_t, int64_t>({{33, 1}, {47, 4}, {56, 3}, {64, 2}, {75, 2}}));
+      GENERATE(table<int64_t, int64_t>({{33, 1}, {47, 4}, {56, 3}, {64, 2}, {75, 2}, {88, 1}}));
   const Recipe recipe{
       .rows = 3000, .columns = columns, .components = components, .weighted = columns % 2 == 1};
   Problem problem = generate(recipe);
