@@ -30,7 +30,8 @@ Flag collapse_flag(const Mixture& mixture, int k, const Summary& summary, const 
   for (int j = 0; j < mixture.columns; ++j) {
     if (floors.pinned(mixture, k, j) && summary.columns[j].minimum < summary.columns[j].maximum) {
       return {Kind::kCollapsed,
-              message(opening, "its ", rows, " rows have one value in column ", Index{j}, closing),
+              message(opening, "its ", rows, " rows have next to no spread in column ", Index{j},
+                      closing),
               k, j};
     }
   }

@@ -15,13 +15,11 @@ constexpr double kNear = 2;
 // A constant column has no spread to measure by, so its variance is this share of its square.
 constexpr double kConstantVariance = 1e-10;
 
-constexpr double kTiniest = 1e-290;
-
 }  // namespace
 
 Floors::Limits Floors::limits_of(Type precision) {
-  if (precision == Type::kF32) return {FLT_EPSILON, FLT_EPSILON, 1e-13, 2e-6, 1e-6, 1e-5};
-  return {DBL_EPSILON, 1e-14, 1e-24, 1e-11, 1e-12, 1e-9};
+  if (precision == Type::kF32) return {FLT_EPSILON, FLT_EPSILON, 1e-18, 1e-32, 2e-6, 1e-6, 1e-5};
+  return {DBL_EPSILON, 1e-14, 1e-24, 1e-290, 1e-11, 1e-12, 1e-9};
 }
 
 Floors::Floors(const Rows& rows) : limits_(limits_of(rows.precision())) {
@@ -29,8 +27,9 @@ Floors::Floors(const Rows& rows) : limits_(limits_of(rows.precision())) {
     const bool varies = column.minimum < column.maximum;
     const double square = column.mean == 0 ? 1 : column.mean * column.mean;
     const double spread = varies ? column.variance() : kConstantVariance * square;
-    spreads_.push_back(std::max(spread, kTiniest));
-    least_variances_.push_back(std::max((varies ? limits_.least_variance : 1) * spread, kTiniest));
+    spreads_.push_back(std::max(spread, limits_.tiniest));
+    least_variances_.push_back(
+        std::max((varies ? limits_.least_variance : 1) * spread, limits_.tiniest));
   }
 }
 

@@ -39,6 +39,7 @@ class Floors {
     double epsilon;
     double resolution;      // least standard deviation, over the size of the mean
     double least_variance;  // over the column's variance
+    double tiniest;         // a variance whose inverse is still in range
     double usual_share;     // a floor, over the column's variance,
     double least_share;     // but kept between these shares of the component's variance
     double largest_share;

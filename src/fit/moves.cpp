@@ -142,6 +142,26 @@ Survey::Survey(const Mixture& mixture, const Summary& summary, const Setting& se
   loose = ranked_by(tightness);
 }
 
+/// The chosen components, in that order.
+Mixture select(const Mixture& mixture, const std::vector<int>& chosen) {
+  Mixture result(static_cast<int>(chosen.size()), mixture.columns);
+  for (int k = 0; k < result.components; ++k) {
+    result.weights[k] = mixture.weights[chosen[k]];
+    mean_of(result, k) = mean_of(mixture, chosen[k]);
+    covariance_of(result, k) = covariance_of(mixture, chosen[k]);
+  }
+  return result;
+}
+
+/// Draws the covariances towards their average. In many columns a component fits its own rows so
+/// well that none ever leaves, and this lets them.
+void soften(Mixture& mixture, double share) {
+  const MatrixXd pooled = pooled_covariance(mixture);
+  for (int k = 0; k < mixture.components; ++k) {
+    covariance_of(mixture, k) += share * (pooled - covariance_of(mixture, k));
+  }
+}
+
 void normalise_weights(Mixture& mixture) {
   auto weights = VectorXd::Map(mixture.weights.data(), mixture.components);
   weights /= weights.sum();
@@ -158,6 +178,10 @@ std::vector<Start> rearrange(const Mixture& mixture, int first, int count, const
   for (int number = first; number < first + count; ++number) {
     Draws draws(setting.options.seed, number);
     Mixture& moved = starts.emplace_back(mixture).mixture;
+    if (number == first && (count > 1 || draws.next() < 0.5)) {
+      soften(moved, std::sqrt(draws.next()));
+      continue;
+    }
     const int freed = draws.pick(spare);
     const int drawn = draws.pick(loose);
     const int divided = drawn == freed ? neighbours[freed] : drawn;
@@ -166,6 +190,42 @@ std::vector<Start> rearrange(const Mixture& mixture, int first, int count, const
     setting.floors.impose(moved, setting.workers);
   }
   return starts;
+}
+
+Start grow(const Mixture& mixture, int extra, int number, const Summary& summary,
+           const Setting& setting) {
+  std::vector<int> left = Survey(mixture, summary, setting).loose;
+  std::vector<int> sources(mixture.components);
+  std::iota(sources.begin(), sources.end(), 0);
+  Draws draws(setting.options.seed, number);
+  for (int i = 0; i < extra; ++i) std::erase(left, sources.emplace_back(draws.pick(left)));
+  Start start{select(mixture, sources)};
+  const VectorXd variances = pooled_covariance(mixture).diagonal();
+  for (int k = mixture.components; k < start.mixture.components; ++k) {
+    split(start.mixture, sources[k], k, long_axis(mixture, sources[k], variances, draws), draws);
+  }
+  setting.floors.impose(start.mixture, setting.workers);
+  return start;
+}
+
+Start shrink(Mixture mixture, const Summary& summary, const Setting& setting) {
+  while (mixture.components > setting.options.components) {
+    const Survey survey(mixture, summary, setting);
+    std::vector<int> kept = survey.spare;
+    std::vector<bool> changed(mixture.components);
+    // A merge makes the survey stale, so each serves for half of those to come.
+    const int surplus = mixture.components - setting.options.components;
+    for (const int k : std::span(survey.spare).first(ceil_div(surplus, 2))) {
+      const int into = survey.neighbours[k];
+      if (changed[k] || changed[into]) continue;
+      merge(mixture, k, into);
+      changed[k] = changed[into] = true;
+      std::erase(kept, k);
+    }
+    mixture = select(mixture, kept);
+  }
+  setting.floors.impose(mixture, setting.workers);
+  return {std::move(mixture)};
 }
 
 Start carry_over(Mixture mixture, const Summary& sample, const Setting& setting) {

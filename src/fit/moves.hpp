@@ -10,9 +10,18 @@ namespace gpuem {
 
 /// Starts that each free one component, by merging it into its nearest neighbour, and use it to
 /// split another. With many components nearly every k-means++ start has two on one cluster and one
-/// on two, which EM cannot mend. Each has the random stream of its number, counted from `first`.
+/// on two, which EM cannot mend. The first may soften the covariances instead. Each has the random
+/// stream of its number, counted from `first`.
 std::vector<Start> rearrange(const Mixture& mixture, int first, int count, const Summary& summary,
                              const Setting& setting);
+
+/// The mixture with `extra` more components, from splitting loose ones. Once it has been fitted a
+/// little, `shrink` keeps the splits that paid, which mends many faults at once.
+Start grow(const Mixture& mixture, int extra, int number, const Summary& summary,
+           const Setting& setting);
+
+/// Merges the components that lose least by it, until K are left.
+Start shrink(Mixture mixture, const Summary& summary, const Setting& setting);
 
 /// A start for a larger table. A component that had too few rows in the sample is widened, as it
 /// could take no others.

@@ -11,16 +11,20 @@ namespace {
 
 constexpr double kMostBytes = 512e6;
 constexpr int kMostAtOnce = 32;
+constexpr int kMostReserves = 8;
+constexpr int kMostMoves = 16;
+constexpr int kGenerations = 12;  // that the budget is shared among
 constexpr int kMostEntrants = 6;
 
 // A stage may cost this many multiply-adds, about a second of one core, or this many passes over
-// all rows if that is more.
+// all rows if that is more. Many components have more optima, and get up to four times the first.
 constexpr double kFreeWork = 1e10;
 constexpr double kFullPasses = 8;
 
 constexpr double kPassesOfStart = 25;  // on average, as most are dropped early
 constexpr double kPassesOfEntrant = 8;
-constexpr int64_t kGrowth = 8;  // of the sample, from stage to stage
+constexpr int64_t kLeastStride = 3;  // a larger sample would not repay its making
+constexpr int64_t kGrowth = 8;       // of the sample, from stage to stage
 
 int clamped(double value, int least, int most) {
   return static_cast<int>(std::clamp<double>(value, least, most));
@@ -36,39 +40,52 @@ double sample_size(const Summary& summary, int components) {
                   components * 50 / rarest);
 }
 
+/// The multiply-adds of one model in a pass over one row in `stride`, with the host's share.
+double work(const Summary& summary, int components, int64_t stride) {
+  const double d = summary.dimension();
+  const double rows = static_cast<double>(summary.usable_rows) / static_cast<double>(stride);
+  return components * (rows * (d * d + 50) + 10 * d * d * d + 2e4);
+}
+
+void plan_moves(Plan::Stage& stage, bool first, int components, int most_at_once) {
+  const int most = std::min({4 * (components - 1), kMostMoves / (first ? 1 : 2), most_at_once});
+  stage.moves =
+      std::min(most, clamped(stage.passes / kPassesOfStart / kGenerations, 2, kMostMoves));
+  stage.regrown = std::min(stage.moves / 2, 2 * components / 5);
+  // Optima that are nearly as good as each other cannot be told apart on a sample.
+  const int patience = stage.stride > 1 ? std::min(components - 1, 4) : std::min(2 * components, 8);
+  stage.patience = first ? patience : 1;
+}
+
 }  // namespace
 
-Plan::Plan(const Summary& summary, const FitOptions& options) {
+Plan::Plan(const Summary& summary, const FitOptions& options)
+    : most_at_once(clamped(kMostBytes / Climb::bytes(options.components, summary.dimension()), 1,
+                           kMostAtOnce)),
+      reserves(std::min(kMostReserves, most_at_once)) {
   const int k = options.components;
-  const double d = summary.dimension();
-  const auto usable = static_cast<double>(summary.usable_rows);
-  const auto work = [&](int64_t stride) {
-    return k * (usable / static_cast<double>(stride) * (d * d + 50) + 10 * d * d * d + 2e4);
-  };
-  const double budget = std::max(kFreeWork, kFullPasses * work(1));
-  most_at_once = clamped(kMostBytes / Climb::bytes(k, summary.dimension()), 1, kMostAtOnce);
-
-  const bool single = options.starts == 1 || (options.start && options.start->has_means) ||
-                      (options.starts == 0 && k == 1);
-  auto stride = static_cast<int64_t>(usable / sample_size(summary, k));
-  if (single || stride < 3) stride = 1;
-  const double affordable = budget / work(stride) / kPassesOfStart;
-  starts = options.starts > 0 ? options.starts : clamped(affordable / 3, 4, k == 2 ? 16 : 32);
-  if (single) starts = 1;
-  if (!single && k > 1 && !options.start) {
-    moves = std::min(most_at_once, clamped(affordable / 6, 2, std::min(4 * (k - 1), 16)));
-    // Optima that are nearly as good as each other cannot be told apart on a sample.
-    patience = stride > 1 ? std::min(k - 1, 4) : std::min(2 * k, 8);
+  if (options.starts == 1 || (options.start && options.start->has_means) ||
+      (options.starts == 0 && k == 1)) {
+    stages.push_back({.stride = 1, .passes = HUGE_VAL});
+    return;
   }
-
-  stages.push_back({stride, 0, budget / work(stride)});
-  while (stride > 1) {
-    stride = stride < 3 * kGrowth ? 1 : stride / kGrowth;
-    const double passes = budget / work(stride);
-    stages.push_back({stride,
-                      clamped(passes / kPassesOfEntrant, 1, std::min(kMostEntrants, most_at_once)),
-                      passes});
+  const double budget =
+      std::max(kFreeWork * std::clamp(k / 8.0, 1.0, 4.0), kFullPasses * work(summary, k, 1));
+  auto stride =
+      static_cast<int64_t>(static_cast<double>(summary.usable_rows) / sample_size(summary, k));
+  while (stages.empty() || stages.back().stride > 1) {
+    if (stride < kLeastStride) stride = 1;
+    const bool first = stages.empty();
+    Stage& stage = stages.emplace_back(Stage{stride, budget / work(summary, k, stride)});
+    stage.entrants = clamped(stage.passes / kPassesOfEntrant, 1, std::min(kMostEntrants, reserves));
+    // Two components have few arrangements, and the first sample shows them.
+    const bool cheap = k > 2 && work(summary, k, stride) * kMostMoves * kPassesOfStart < kFreeWork;
+    if (k > 1 && !options.start && (first || cheap)) plan_moves(stage, first, k, most_at_once);
+    stride /= kGrowth;
   }
+  // A third of the budget goes to the starts, and the rest to moves.
+  const int usual = clamped(stages.front().passes / kPassesOfStart / 3, 4, k == 2 ? 16 : 32);
+  starts = options.starts > 0 ? options.starts : usual;
 }
 
 }  // namespace gpuem

@@ -58,9 +58,29 @@ bool same_climb(const Climb& a, const Climb& b) {
 
 }  // namespace
 
+Entrant Race::entrant(Start start, int64_t iterations) const {
+  return {std::make_unique<Climb>(std::move(start), iterations, rows_.summary(), setting_.floors,
+                                  setting_.options)};
+}
+
 void Race::enter(Start start, int64_t iterations) {
-  entrants_.push_back({std::make_unique<Climb>(std::move(start), iterations, rows_.summary(),
-                                               setting_.floors, setting_.options)});
+  entrants_.push_back(entrant(std::move(start), iterations));
+}
+
+std::vector<Mixture> Race::run_aside(std::vector<Start> starts, int passes) {
+  std::vector<Entrant> aside;
+  std::vector<Entrant*> running;
+  aside.reserve(starts.size());
+  for (Start& start : starts) running.push_back(&aside.emplace_back(entrant(std::move(start), 0)));
+  trials_.clear();  // the engine is for another shape
+  for (int pass = 0; pass < passes && !aside.empty() && !setting_.progress.cancelled(); ++pass) {
+    run_pass(running);
+  }
+  trials_.clear();
+  std::vector<Mixture> reached;
+  reached.reserve(aside.size());
+  for (const Entrant& each : aside) reached.push_back(each.climb->best());
+  return reached;
 }
 
 void Race::keep(int count) {

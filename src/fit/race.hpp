@@ -37,6 +37,10 @@ class Race {
   /// Runs the leader to the end, and the next if that costs it the lead.
   void run_leader(const Rules& rules) { run_rounds(1, rules); }
 
+  /// The mixtures that these starts reach in this many passes. They do not enter the race, and may
+  /// have another number of components.
+  std::vector<Mixture> run_aside(std::vector<Start> starts, int passes);
+
   /// Keeps at most this many of the leading entrants.
   void keep(int count);
 
@@ -48,6 +52,7 @@ class Race {
 
  private:
   std::vector<Entrant*> contenders(int width, const Rules& rules);
+  [[nodiscard]] Entrant entrant(Start start, int64_t iterations) const;
   void run_rounds(int width, const Rules& rules);
   void run_round(std::vector<Entrant*> running, int passes, const Rules& rules);
   void run_pass(const std::vector<Entrant*>& running);

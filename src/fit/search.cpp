@@ -16,7 +16,6 @@ constexpr double kRoughly = 10;
 constexpr int kRoundOfStarts = 12;
 constexpr int kRoundOfFinalists = 5;
 constexpr int kFinishers = 3;
-constexpr int kReserves = 8;
 constexpr int64_t kLongestStayOnSample = 150;
 
 /// A race, and the sample that it runs on, if any.
@@ -58,7 +57,7 @@ int run_starts(Stage& stage, const Plan& plan, Setting& setting) {
   int tried = 0;
   while (tried < plan.starts && !setting.progress.cancelled()) {
     const int count = std::min(plan.most_at_once, plan.starts - tried);
-    stage.race.keep(std::min(kReserves, plan.most_at_once));
+    stage.race.keep(plan.reserves);
     for (Start& start : draw_starts(stage.rows, tried, count, setting)) {
       stage.race.enter(std::move(start));
     }
@@ -68,18 +67,41 @@ int run_starts(Stage& stage, const Plan& plan, Setting& setting) {
   return tried;
 }
 
-void run_moves(Stage& stage, const Plan& plan, Setting& setting) {
+/// Starts from the leader that were fitted for a while with more components than K.
+std::vector<Start> regrow(Stage& stage, int first, int count, Setting& setting) {
+  const Mixture& leader = stage.race.leader().climb->best();
+  const Summary& summary = stage.rows.summary();
+  std::vector<Start> grown;
+  grown.reserve(count);
+  for (int number = first; number < first + count; ++number) {
+    grown.push_back(grow(leader, ceil_div(leader.components, 2), number, summary, setting));
+  }
+  std::vector<Start> starts;
+  for (Mixture& mixture : stage.race.run_aside(std::move(grown), kRoundOfStarts)) {
+    starts.push_back(shrink(std::move(mixture), summary, setting));
+  }
+  return starts;
+}
+
+void run_moves(Stage& stage, const Plan::Stage& plan, int reserves, Setting& setting) {
   constexpr double kImprovement = 0.1;
   Race& race = stage.race;
   for (int tried = 0, failures = 0; failures < plan.patience; tried += plan.moves) {
-    if (setting.progress.cancelled() || stage.rules.iterations == 0) return;
-    if (tried > 0 && static_cast<double>(race.passes()) > stage.rules.spare_passes) return;
-    race.keep(std::min(kReserves, plan.most_at_once));
+    // Moves from a leader that is at the iteration limit would carry it past the limit.
+    const int64_t iterations = race.leader().climb->iterations();
+    if (setting.progress.cancelled() || iterations >= stage.rules.iterations) return;
+    if (tried > 0 && static_cast<double>(race.passes()) > plan.passes) return;
+    race.keep(reserves);
     const int faults = race.leader().faults;
     const double loglik = race.leader().climb->loglik();
-    for (Start& start :
-         rearrange(race.leader().climb->best(), tried, plan.moves, stage.rows.summary(), setting)) {
-      race.enter(std::move(start));
+    if (race.leader().climb->trace().empty()) return;
+    const int64_t on_samples = iterations + 1 - std::ssize(race.leader().climb->trace());
+    for (Start& start : regrow(stage, tried, plan.regrown, setting)) {
+      race.enter(std::move(start), on_samples);
+    }
+    for (Start& start : rearrange(race.leader().climb->best(), tried + plan.regrown,
+                                  plan.moves - plan.regrown, stage.rows.summary(), setting)) {
+      race.enter(std::move(start), on_samples);
     }
     stage.run(kRoundOfStarts);
     const bool improved =
@@ -151,13 +173,14 @@ Fit search(Setting& setting) {
   const Plan plan(setting.rows.summary(), setting.options);
   auto stage = std::make_unique<Stage>(plan.stages.front(), setting);
   const int starts = run_starts(*stage, plan, setting);
-  run_moves(*stage, plan, setting);
+  run_moves(*stage, plan.stages.front(), plan.reserves, setting);
   for (auto next = plan.stages.begin() + 1; stage->sample && !setting.progress.cancelled();
        ++next) {
     auto larger = std::make_unique<Stage>(*next, setting);
-    promote(*stage, *larger, next->entrants, plan.moves > 0, setting);
+    promote(*stage, *larger, next->entrants, plan.stages.front().moves > 0, setting);
     stage = std::move(larger);
     stage->run(kRoundOfFinalists);
+    run_moves(*stage, *next, plan.reserves, setting);
   }
   Fit fit = finish(*stage, setting);
   fit.starts = starts;

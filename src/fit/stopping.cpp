@@ -25,8 +25,7 @@ void Outlook::record(const Pass& pass) {
 }
 
 bool Outlook::stalled() const {
-  return count_ - least_promise_at_ >= kPatience &&
-         ago(0).loglik - ago(kPatience).loglik <= ago(0).rounding;
+  return count_ - least_promise_at_ >= kPatience && ago(0).loglik <= ago(kPatience).loglik;
 }
 
 double Outlook::remaining() const {

@@ -22,6 +22,7 @@ struct Watcher {
     options.progress = [](void* user, int64_t passes, double loglik) -> int32_t {
       auto& watcher = *static_cast<Watcher*>(user);
       watcher.seen.push_back(loglik);
+      CHECK(passes == std::ssize(watcher.seen));
       return static_cast<int32_t>(passes >= watcher.limit);
     };
     return options;
@@ -102,6 +103,37 @@ BACKEND_TEST_CASE("Cancelling keeps the best model so far", "[fit]") {
   CHECK(flags_of(result.model, GPUEM_FLAG_NOT_CONVERGED).size() == 1);
   REQUIRE(std::ssize(watcher.seen) == watcher.limit);
   CHECK(result.report.loglik == watcher.seen.back());
+}
+
+BACKEND_TEST_CASE("Cancelling at any stage of the search gives a usable model", "[fit]") {
+  const Data data(generate({.rows = 7000, .columns = 2, .components = 3}).table, device);
+  Watcher whole{INT64_MAX};
+  const Fit watched = fit(data, 3, whole.options());
+  CHECK(watched.model.mixture() == fit(data, 3).model.mixture());
+  CHECK(whole.seen.back() == watched.report.loglik);
+  for (int64_t limit = std::ssize(whole.seen); limit > 0; limit -= 11) {
+    CAPTURE(limit);
+    Watcher watcher{limit};
+    const Fit result = fit(data, 3, watcher.options());
+    check_usable(data, result);
+    CHECK(result.report.stop == GPUEM_CANCELLED);
+    CHECK(std::ssize(watcher.seen) == limit);
+  }
+}
+
+BACKEND_TEST_CASE("A ridge is added to every variance at each step", "[fit]") {
+  const Problem problem = generate(kSlow);
+  Mixture expected = problem.truth;
+  for (int step = 0; step < 3; ++step) {
+    expected = oracle(problem.table, expected).next;
+    for (int64_t k = 0; k < 3; ++k) {
+      for (int64_t j = 0; j < 3; ++j) expected.covariance(k, j, j) += 0.1;
+    }
+  }
+  FitOptions options = plain_em(problem.truth, 3);
+  options.ridge = 0.1;
+  options.tolerance = GENERATE(0.0, 0.01);
+  CHECK(difference(fit(Data(problem.table, device), 3, options).model.mixture(), expected) < 1e-10);
 }
 
 BACKEND_TEST_CASE("Cancelling on a sample reports the log-likelihood of the whole table", "[fit]") {

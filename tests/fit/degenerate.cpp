@@ -163,6 +163,25 @@ BACKEND_TEST_CASE("An M-step regularises and names what degenerates", "[fit]") {
   CHECK(flags_of(next, GPUEM_FLAG_COLLAPSED).at(0).component == 2);
 }
 
+BACKEND_TEST_CASE("A fixed number of plain steps is regularised too", "[fit]") {
+  const int32_t precision = GENERATE(as<int32_t>{}, GPUEM_F64, GPUEM_F32);
+  const Data data(stack(normal_table(100, 2, 1), Matrix(10, 2, 10)), device, precision);
+  Mixture start(2, 2);
+  start.means = {{0, 0}, {9, 9}};
+  const Fit result = fit(data, 2, plain_em(start, 20));
+  check_usable(data, result);
+  CHECK(result.report.iterations == 20);
+  CHECK(flags_of(result.model, GPUEM_FLAG_COLLAPSED).at(0).component == 1);
+}
+
+BACKEND_TEST_CASE("A wild value takes a component, and leaves the other alone", "[fit]") {
+  const int32_t precision = GENERATE(as<int32_t>{}, GPUEM_F64, GPUEM_F32);
+  const Data data(stack(normal_table(1000, 2, 9), {{1e9, 0}}), device, precision);
+  const Fit result = fit(data, 2);
+  const int32_t wild = only_flag(data, result, GPUEM_FLAG_COLLAPSED).component;
+  CHECK(std::abs(result.model.mixture().covariance(1 - wild, 0, 0) - 1) < 0.15);
+}
+
 BACKEND_TEST_CASE("A ridge keeps a component from collapsing", "[fit]") {
   const Data data(stack(normal_table(100, 1, 1), Matrix(10, 1, 10)), device);
   FitOptions options;

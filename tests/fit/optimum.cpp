@@ -86,6 +86,31 @@ BACKEND_TEST_CASE("The default fit finds each of many clusters", "[fit]") {
         fit(data, 16, starting_at(problem.truth)).report.loglik - 0.02);
 }
 
+BACKEND_TEST_CASE("The default fit finds each of 40 clusters in a plane", "[fit]") {
+  const Problem problem =
+      generate({.rows = 3000, .columns = 2, .components = 40, .separation = 80, .seed = 4});
+  const Data data(problem.table, device);
+  CHECK(fit(data, 40).report.loglik >
+        fit(data, 40, starting_at(problem.truth)).report.loglik - 0.02);
+}
+
+BACKEND_TEST_CASE("The trace never falls by more than rounding", "[fit]") {
+  const int32_t precision = GENERATE(as<int32_t>{}, GPUEM_F64, GPUEM_F32);
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    const Recipe recipe = simulated(seed);
+    CAPTURE(precision, recipe);
+    FitOptions options = seeded(seed);
+    options.starts = 1;
+    const Fit result =
+        fit(Data(generate(recipe).table, device, precision), recipe.components, options);
+    REQUIRE(std::ssize(result.trace) == result.report.iterations + 1);
+    CHECK(result.trace.back() == result.report.loglik);
+    // On a floor, the factorisations lose all but a few digits.
+    const double rounding = precision == GPUEM_F32 ? 1e-5 : 1e-12;
+    CHECK(largest_fall(result.trace) < (result.model.flags().empty() ? rounding : 1e-4));
+  }
+}
+
 BACKEND_TEST_CASE("A start chosen on a sample reaches the optimum of the whole table", "[fit]") {
   const int32_t precision = GENERATE(as<int32_t>{}, GPUEM_F64, GPUEM_F32);
   const uint64_t seed = GENERATE(1, 2);
