@@ -27,6 +27,27 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
+/// Data and a model that suit each other.
+struct Pair {
+  Pair(const gpuem_data* data, const gpuem_model* model)
+      : rows(*required(data, "data").rows),
+        mixture(required(model, "model").mixture),
+        n(rows.summary().rows),
+        d(mixture.columns),
+        k(mixture.components) {
+    if (rows.summary().dimension() != d) {
+      fail(Failure::kShapeMismatch, "the data has ", rows.summary().dimension(),
+           " columns, but the model has ", d);
+    }
+  }
+
+  const Rows& rows;
+  const Mixture& mixture;
+  int64_t n;
+  int64_t d;
+  int64_t k;
+};
+
 /// Serves the init functions: writes as much of `defaults` as the caller's struct has room for.
 template <class Struct>
 void initialise(Struct* target, std::size_t size, Struct defaults) {

@@ -11,27 +11,6 @@ using namespace gpuem::capi;
 
 namespace {
 
-/// Data and a model that suit each other.
-struct Pair {
-  Pair(const gpuem_data* data, const gpuem_model* model)
-      : rows(*required(data, "data").rows),
-        mixture(required(model, "model").mixture),
-        n(rows.summary().rows),
-        d(mixture.columns),
-        k(mixture.components) {
-    if (rows.summary().dimension() != d) {
-      fail(Failure::kShapeMismatch, "the data has ", rows.summary().dimension(),
-           " columns, but the model has ", d);
-    }
-  }
-
-  const Rows& rows;
-  const Mixture& mixture;
-  int64_t n;
-  int64_t d;
-  int64_t k;
-};
-
 Completion checked_completion(const gpuem_array* original, const gpuem_array* completed, int64_t n,
                               int64_t d) {
   return {checked(completed, "completed", Use::kRealOutput, {n, d}),

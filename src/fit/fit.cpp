@@ -9,18 +9,6 @@
 namespace gpuem {
 namespace {
 
-void check_enough(const Summary& summary, int components) {
-  if (summary.usable_rows < components) {
-    fail(Failure::kNotEnoughData, "K is ", components, ", but only ", summary.usable_rows,
-         " rows have both an observed value and a positive weight");
-  }
-  for (int j = 0; j < summary.dimension(); ++j) {
-    if (summary.columns[j].weight == 0) {
-      fail(Failure::kNotEnoughData, "column ", Index{j}, " is never observed");
-    }
-  }
-}
-
 Fit fit_without_flags(Setting& setting) {
   const FitOptions& options = setting.options;
   if (options.tolerance == 0 && !options.accelerate && options.start && options.start->has_means) {
@@ -34,6 +22,18 @@ Fit fit_without_flags(Setting& setting) {
 }
 
 }  // namespace
+
+void check_enough(const Summary& summary, int components) {
+  if (summary.usable_rows < components) {
+    fail(Failure::kNotEnoughData, "K is ", components, ", but only ", summary.usable_rows,
+         " rows have both an observed value and a positive weight");
+  }
+  for (int j = 0; j < summary.dimension(); ++j) {
+    if (summary.columns[j].weight == 0) {
+      fail(Failure::kNotEnoughData, "column ", Index{j}, " is never observed");
+    }
+  }
+}
 
 std::vector<Flag> make_usable(Mixture& mixture, const Rows& rows, Context& context) {
   const Floors floors(rows);

@@ -45,6 +45,9 @@ struct Fit {
 };
 
 /// Refuses data that has too few usable rows, or a column that is never observed.
+void check_enough(const Summary& summary, int components);
+
+/// Begins with that check.
 Fit fit(const Rows& rows, const FitOptions& options, Context& context);
 
 /// Regularises the covariances that an M-step on these rows left degenerate, and returns the flags
