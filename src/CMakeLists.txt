@@ -9,6 +9,7 @@ set_target_properties(gpuem_core PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 add_subdirectory(cpu)
 add_subdirectory(fit)
+add_subdirectory(inference)
 add_subdirectory(store)
 if(GPUEM_HAS_CUDA)
   add_subdirectory(cuda)

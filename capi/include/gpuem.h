@@ -37,6 +37,7 @@ extern "C" {
 #define GPUEM_MAX_ROWS (INT64_C(1) << 40)
 #define GPUEM_MAX_COLUMNS 4096
 #define GPUEM_MAX_COMPONENTS 32768
+#define GPUEM_MAX_REPLICATES 1000000 /**< Also of imputations, and of candidates. */
 
 /** The version of the loaded library, coded like GPUEM_VERSION. */
 int32_t gpuem_version(void);
@@ -65,7 +66,8 @@ enum {
   GPUEM_INTERNAL_ERROR = 13,       /**< A fault in this library. */
   GPUEM_FILE_ERROR = 14,           /**< The system could not read or write a file. */
   GPUEM_DAMAGED_FILE = 15,         /**< A file is truncated, altered, or not a model. */
-  GPUEM_NEWER_FILE = 16            /**< A file's format is newer than this library. */
+  GPUEM_NEWER_FILE = 16,           /**< A file's format is newer than this library. */
+  GPUEM_INTERRUPTED = 17           /**< The progress callback cancelled gpuem_impute_multiple. */
 };
 
 #define GPUEM_MESSAGE_SIZE 512
@@ -382,6 +384,97 @@ void gpuem_fit_report_init(gpuem_fit_report* report, size_t size);
  * model's flags, and free it with gpuem_model_destroy. */
 gpuem_status gpuem_fit(const gpuem_data* data, int64_t components, const gpuem_fit_options* options,
                        gpuem_model** model, gpuem_fit_report* report, gpuem_call* call);
+
+/* ---- Choosing a model ------------------------------------------------------------------------ */
+
+/** Criteria, for which lower is better. With L the log-likelihood, p the free parameters and n the
+ * `weight` of gpuem_data_info, BIC is p log n - 2 L, and AIC is 2 p - 2 L. ICL is BIC minus twice
+ * the weighted sum of the logarithm of each usable row's largest responsibility. */
+enum { GPUEM_BIC = 0, GPUEM_AIC = 1, GPUEM_ICL = 2 };
+
+/** A model to try, and how it fared. */
+typedef struct gpuem_candidate {
+  size_t size;        /**< Set by gpuem_candidate_init. */
+  int64_t components; /**< In: K. Default 1. */
+  int32_t covariance; /**< In: the covariance type. Default GPUEM_FULL. */
+  int32_t stop;       /**< Out, like all below: as in gpuem_fit_report. It is 0 if K is above the
+                           usable rows or the call was cancelled first; the rest is then 0 or NaN. */
+  int64_t flags;      /**< How many flags its model has. */
+  int64_t parameters; /**< Its free parameters. */
+  double loglik;      /**< The log-likelihood of its fit. */
+  double aic;         /**< Its value by each criterion. */
+  double bic;         /**< See above. */
+  double icl;         /**< See above. */
+} gpuem_candidate;
+
+/** Sets the defaults. */
+void gpuem_candidate_init(gpuem_candidate* candidate, size_t size);
+
+/** Fits each of the `count` candidates as gpuem_fit would with `options`, which must give no start.
+ * `*best` is the model with the lowest `criterion`, but one with a collapsed or starved component
+ * wins only if all have one. `*chosen` is its index, counted from 0, and `report` and the trace are
+ * those of its fit. `options`, `chosen` and `report` may be null. The progress callback counts the
+ * passes of all fits together; if it cancels, the choice is among those that had begun. */
+gpuem_status gpuem_select(const gpuem_data* data, gpuem_candidate* candidates, int64_t count,
+                          int32_t criterion, const gpuem_fit_options* options, gpuem_model** best,
+                          int64_t* chosen, gpuem_fit_report* report, gpuem_call* call);
+
+/* ---- The bootstrap --------------------------------------------------------------------------- */
+
+/** The refits of a model to resamples of its rows, with their components in the model's order. */
+typedef struct gpuem_bootstrap gpuem_bootstrap;
+
+/** Refits `model`, which should be a fit to `data`, to 2 or more `replicates`. Of `options`, which
+ * may be null, it uses tolerance (which must not be 0), max_iterations, accelerate, seed, ridge,
+ * fixed, labels and progress. A refit that collapses, starves or does not converge is counted as a
+ * failure and left out; fewer than 2 successes give GPUEM_NOT_ENOUGH_DATA. The progress callback
+ * gets NaN as its log-likelihood; if it cancels, the call succeeds with the replicates before the
+ * first unfinished one, which may be none. Free `*bootstrap` with gpuem_bootstrap_destroy. */
+gpuem_status gpuem_bootstrap_create(const gpuem_data* data, const gpuem_model* model,
+                                    int64_t replicates, const gpuem_fit_options* options,
+                                    gpuem_bootstrap** bootstrap, gpuem_call* call);
+
+/** Frees the bootstrap. Null is allowed. */
+void gpuem_bootstrap_destroy(gpuem_bootstrap* bootstrap);
+
+typedef struct gpuem_bootstrap_info {
+  size_t size;        /**< Set by gpuem_bootstrap_info_init. */
+  int64_t replicates; /**< How many succeeded. */
+  int64_t failures;   /**< How many were left out. With many, the standard errors are too small. */
+  int32_t cancelled;  /**< 1 if the progress callback stopped the run, or else 0. */
+} gpuem_bootstrap_info;
+
+/** Readies `info` for gpuem_bootstrap_describe. */
+void gpuem_bootstrap_info_init(gpuem_bootstrap_info* info, size_t size);
+
+/** Fills `info`. */
+gpuem_status gpuem_bootstrap_describe(const gpuem_bootstrap* bootstrap, gpuem_bootstrap_info* info,
+                                      gpuem_call* call);
+
+/** Fills arrays shaped as for gpuem_model_get, of which each may be null, with the parameters'
+ * standard errors. That of the covariance of two columns never observed together is infinite. */
+gpuem_status gpuem_bootstrap_errors(const gpuem_bootstrap* bootstrap, const gpuem_array* weights,
+                                    const gpuem_array* means, const gpuem_array* covariances,
+                                    gpuem_call* call);
+
+/** Likewise with their quantiles at `probability`, from 0 to 1: 0.025 and 0.975 bound a 95%
+ * interval. Where the standard error is infinite, they are -inf below 0.5 and +inf above. */
+gpuem_status gpuem_bootstrap_quantile(const gpuem_bootstrap* bootstrap, double probability,
+                                      const gpuem_array* weights, const gpuem_array* means,
+                                      const gpuem_array* covariances, gpuem_call* call);
+
+/** Likewise with the parameters of one `replicate`, counted from 0 among those that succeeded. */
+gpuem_status gpuem_bootstrap_get(const gpuem_bootstrap* bootstrap, int64_t replicate,
+                                 const gpuem_array* weights, const gpuem_array* means,
+                                 const gpuem_array* covariances, gpuem_call* call);
+
+/** Proper multiple imputation. `completed` points to `count` arrays of N x D, and each is filled as
+ * by gpuem_impute_draw, under a bootstrap refit of its own. `model` and `options` are as for
+ * gpuem_bootstrap_create. Refits that fail are replaced, but 20 + 3 * `count` failures give
+ * GPUEM_NOT_ENOUGH_DATA. Cancelling gives GPUEM_INTERRUPTED. Both leave the arrays as they were. */
+gpuem_status gpuem_impute_multiple(const gpuem_data* data, const gpuem_model* model,
+                                   const gpuem_fit_options* options, const gpuem_array* completed,
+                                   int64_t count, gpuem_call* call);
 
 #ifdef __cplusplus
 }

@@ -17,6 +17,7 @@ static_assert(GPUEM_MESSAGE_SIZE == 512);
 static_assert(GPUEM_MAX_ROWS >= INT64_C(1) << 40);
 static_assert(GPUEM_MAX_COLUMNS >= 4096);
 static_assert(GPUEM_MAX_COMPONENTS >= 32768);
+static_assert(GPUEM_MAX_REPLICATES >= 1000000);
 
 static_assert(GPUEM_OK == 0);
 static_assert(GPUEM_NULL_POINTER == 1);
@@ -35,6 +36,7 @@ static_assert(GPUEM_INTERNAL_ERROR == 13);
 static_assert(GPUEM_FILE_ERROR == 14);
 static_assert(GPUEM_DAMAGED_FILE == 15);
 static_assert(GPUEM_NEWER_FILE == 16);
+static_assert(GPUEM_INTERRUPTED == 17);
 static_assert(GPUEM_F64 == 1);
 static_assert(GPUEM_F32 == 2);
 static_assert(GPUEM_I64 == 3);
@@ -189,3 +191,47 @@ FUNCTION(gpuem_fit_options_init, void(gpuem_fit_options*, size_t));
 FUNCTION(gpuem_fit_report_init, void(gpuem_fit_report*, size_t));
 FUNCTION(gpuem_fit, gpuem_status(const gpuem_data*, int64_t, const gpuem_fit_options*,
                                  gpuem_model**, gpuem_fit_report*, gpuem_call*));
+
+static_assert(GPUEM_BIC == 0);
+static_assert(GPUEM_AIC == 1);
+static_assert(GPUEM_ICL == 2);
+
+static_assert(sizeof(gpuem_candidate) == 72);
+FIELD(gpuem_candidate, size, 0, size_t);
+FIELD(gpuem_candidate, components, 8, int64_t);
+FIELD(gpuem_candidate, covariance, 16, int32_t);
+FIELD(gpuem_candidate, stop, 20, int32_t);
+FIELD(gpuem_candidate, flags, 24, int64_t);
+FIELD(gpuem_candidate, parameters, 32, int64_t);
+FIELD(gpuem_candidate, loglik, 40, double);
+FIELD(gpuem_candidate, aic, 48, double);
+FIELD(gpuem_candidate, bic, 56, double);
+FIELD(gpuem_candidate, icl, 64, double);
+
+static_assert(sizeof(gpuem_bootstrap_info) == 32);
+FIELD(gpuem_bootstrap_info, size, 0, size_t);
+FIELD(gpuem_bootstrap_info, replicates, 8, int64_t);
+FIELD(gpuem_bootstrap_info, failures, 16, int64_t);
+FIELD(gpuem_bootstrap_info, cancelled, 24, int32_t);
+
+FUNCTION(gpuem_candidate_init, void(gpuem_candidate*, size_t));
+FUNCTION(gpuem_select, gpuem_status(const gpuem_data*, gpuem_candidate*, int64_t, int32_t,
+                                    const gpuem_fit_options*, gpuem_model**, int64_t*,
+                                    gpuem_fit_report*, gpuem_call*));
+FUNCTION(gpuem_bootstrap_create,
+         gpuem_status(const gpuem_data*, const gpuem_model*, int64_t, const gpuem_fit_options*,
+                      gpuem_bootstrap**, gpuem_call*));
+FUNCTION(gpuem_bootstrap_destroy, void(gpuem_bootstrap*));
+FUNCTION(gpuem_bootstrap_info_init, void(gpuem_bootstrap_info*, size_t));
+FUNCTION(gpuem_bootstrap_describe,
+         gpuem_status(const gpuem_bootstrap*, gpuem_bootstrap_info*, gpuem_call*));
+FUNCTION(gpuem_bootstrap_errors, gpuem_status(const gpuem_bootstrap*, const gpuem_array*,
+                                              const gpuem_array*, const gpuem_array*, gpuem_call*));
+FUNCTION(gpuem_bootstrap_quantile,
+         gpuem_status(const gpuem_bootstrap*, double, const gpuem_array*, const gpuem_array*,
+                      const gpuem_array*, gpuem_call*));
+FUNCTION(gpuem_bootstrap_get, gpuem_status(const gpuem_bootstrap*, int64_t, const gpuem_array*,
+                                           const gpuem_array*, const gpuem_array*, gpuem_call*));
+FUNCTION(gpuem_impute_multiple,
+         gpuem_status(const gpuem_data*, const gpuem_model*, const gpuem_fit_options*,
+                      const gpuem_array*, int64_t, gpuem_call*));

@@ -56,6 +56,8 @@ TEST_CASE("Init functions fill exactly the caller's struct", "[abi]") {
   check_init(gpuem_flag_init);
   check_init(gpuem_fit_options_init);
   check_init(gpuem_fit_report_init);
+  check_init(gpuem_candidate_init);
+  check_init(gpuem_bootstrap_info_init);
 }
 
 TEST_CASE("A struct of unknown size is refused by name", "[abi]") {

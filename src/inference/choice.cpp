@@ -1,0 +1,80 @@
+#include "inference/choice.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "fit/setting.hpp"
+#include "staging.hpp"
+
+namespace gpuem {
+namespace {
+
+/// The log-likelihood with each row in its most probable component.
+double classification_loglik(const Rows& rows, const Mixture& mixture, Context& context) {
+  Staging staging(rows.place(), context);
+  Array like = dense(nullptr, kHost, rows.summary().rows);
+  like.type = Type::kI32;
+  const Array labels = staging.temporary(like);
+  const auto run = [&](const RowOutputs& outputs, const KnownLabels& known) {
+    const Job job{.shape = mixture.shape(), .moments = false, .outputs = outputs, .known = known};
+    return rows.engine(job, context)->run(mixture).loglik(0);
+  };
+  run({.labels = labels}, {});
+  return run({}, {labels});
+}
+
+Standing standing_of(const Fit& fit, const Rows& rows, Context& context) {
+  const auto& [mixture, flags, names] = fit.model;
+  const bool sound = std::ranges::none_of(flags, [](const Flag& flag) {
+    return flag.kind == Flag::Kind::kCollapsed || flag.kind == Flag::Kind::kStarved;
+  });
+  const int64_t parameters = mixture.free_parameters();
+  const auto count = static_cast<double>(parameters);
+  const double bic = count * std::log(rows.summary().weight) - 2 * fit.loglik;
+  // What is lost by assigning each row to one component. Only rounding could make it negative.
+  const double doubt =
+      mixture.components == 1
+          ? 0
+          : std::max(0.0, fit.loglik - classification_loglik(rows, mixture, context));
+  return {.stop = fit.stop,
+          .sound = sound,
+          .flags = std::ssize(flags),
+          .parameters = parameters,
+          .loglik = fit.loglik,
+          .aic = 2 * (count - fit.loglik),
+          .bic = bic,
+          .icl = bic + 2 * doubt};
+}
+
+auto rank(const Standing& standing, Criterion criterion) {
+  const double values[] = {standing.bic, standing.aic, standing.icl};
+  return std::tuple(!standing.sound, values[static_cast<int>(criterion)]);
+}
+
+}  // namespace
+
+Choice choose(const Rows& rows, std::span<const FitOptions> candidates, Criterion criterion,
+              Context& context) {
+  check_enough(rows.summary(),
+               std::ranges::min_element(candidates, {}, &FitOptions::components)->components);
+  Progress progress(candidates.front());
+  std::vector<std::optional<Standing>> standings(candidates.size());
+  std::optional<Fit> best;
+  int64_t chosen = 0;
+  for (int64_t i = 0; i < std::ssize(candidates) && !progress.cancelled(); ++i) {
+    FitOptions options = candidates[i];
+    if (options.components > rows.summary().usable_rows) continue;
+    options.progress = [&](int64_t, double loglik) {
+      progress.count_pass(loglik);
+      return progress.cancelled();
+    };
+    Fit result = fit(rows, options, context);
+    standings[i] = standing_of(result, rows, context);
+    if (best && rank(*standings[chosen], criterion) <= rank(*standings[i], criterion)) continue;
+    best = std::move(result);
+    chosen = i;
+  }
+  return {std::move(standings), chosen, std::move(*best)};
+}
+
+}  // namespace gpuem
