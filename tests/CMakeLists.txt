@@ -13,7 +13,7 @@ function(gpuem_discover_tests target)
 endfunction()
 
 add_executable(gpuem_tests
-  arrays.cpp cases.cpp extremes.cpp models.cpp operations.cpp refusals.cpp)
+  arrays.cpp cases.cpp covariance_types.cpp extremes.cpp models.cpp operations.cpp refusals.cpp)
 target_link_libraries(gpuem_tests PRIVATE
   gpuem_test_support gpuem Catch2::Catch2WithMain Threads::Threads)
 gpuem_discover_tests(gpuem_tests)

@@ -28,6 +28,12 @@ inline double pattern_cost(double observed, double gaps) {
   return 600 + columns * (5 * columns + observed * (observed / 2 + 2 * gaps) / 10);
 }
 
+/// A row under a diagonal covariance.
+inline double diagonal_row_cost(const Group& group) {
+  return 5 +
+         (group.route == Route::kShared ? group.observed : 2 * (group.observed + group.gaps)) / 4.0;
+}
+
 inline Route own_route(int observed, int gaps) {
   return gaps < observed ? Route::kMissingSide : Route::kObservedSide;
 }

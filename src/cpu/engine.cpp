@@ -22,9 +22,11 @@ class HostEngine final : public Engine {
       : pass_{layout, kernels, job, {job.shape, layout.groups}},
         shape_(job.shape),
         team_(team),
-        schedule_(plan_tasks<T>(layout.groups, shape_.components, static_cast<bool>(job.outputs))),
-        moments_size_(job.moments ? int64_t{shape_.components} * triangle(shape_.columns + 1) : 0),
-        duals_size_(layout.groups.take(Route::kObservedSide) ? moments_size_ : 0),
+        schedule_(plan_tasks<T>(layout.groups, shape_, static_cast<bool>(job.outputs))),
+        moments_size_(job.moments
+                          ? int64_t{shape_.components} * Statistics{shape_, nullptr}.moments_size()
+                          : 0),
+        duals_size_(!diagonal() && layout.groups.take(Route::kObservedSide) ? moments_size_ : 0),
         slot_size_(round_up<int64_t>(moments_size_ + duals_size_ + 1, 8)),
         totals_(Statistics{shape_, nullptr}.size()),
         duals_(shape_.models * duals_size_),
@@ -55,7 +57,10 @@ class HostEngine final : public Engine {
 
  private:
   [[nodiscard]] int64_t all_tasks() const { return shape_.models * schedule_.tasks(); }
-  [[nodiscard]] double factoring_cycles() const { return pattern_cost(shape_.columns, 0); }
+  [[nodiscard]] bool diagonal() const { return is_diagonal(shape_.structure); }
+  [[nodiscard]] double factoring_cycles() const {
+    return diagonal() ? 30.0 * shape_.columns : pattern_cost(shape_.columns, 0);
+  }
 
   /// No more than have work, or than fit a few gigabytes with their copies of the factors and sums.
   int64_t count_workers() {
@@ -63,7 +68,7 @@ class HostEngine final : public Engine {
     constexpr double kMostBytes = 8e9;
     const double cycles =
         shape_.models * schedule_.cycles + shape_.all_components() * factoring_cycles();
-    const double square = std::pow(shape_.columns, 2);
+    const auto square = static_cast<double>(shape_.covariance_size());
     const double bytes = 8 * (shape_.components * (3 * square + 2 * kRowStride) + 3 * square);
     const double most = std::min(cycles / kFewestCycles, kMostBytes / bytes);
     return most < 2 ? 1 : static_cast<int64_t>(std::min<double>(most, team_.size()));
@@ -97,9 +102,7 @@ class HostEngine final : public Engine {
     });
     sound_.assign(shape_.models, true);
     for (int component = 0; component < shape_.all_components(); ++component) {
-      if (std::isnan(pass_.components.normals().peak(component))) {
-        sound_[component / shape_.components] = false;
-      }
+      if (!pass_.components.sound(component)) sound_[component / shape_.components] = false;
     }
   }
 

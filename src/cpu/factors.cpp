@@ -48,11 +48,34 @@ void Normals<T>::set(int number, const double* mean, const double* covariance, c
 }
 
 template <class T>
+Diagonals<T>::Diagonals(int count, int columns)
+    : columns_(columns),
+      standardisers_(count * columns_),
+      column_peaks_(count * columns_),
+      peaks_(count) {}
+
+template <class T>
+void Diagonals<T>::set(int number, const double* mean, const double* variances) {
+  double peak = 0;
+  for (int64_t j = 0, at = number * columns_; j < columns_; ++j, ++at) {
+    const auto centre = static_cast<T>(mean[j]);
+    const double scale = 1 / std::sqrt(variances[j]);
+    standardisers_[at] = {centre, static_cast<T>(scale),
+                          static_cast<T>((centre - mean[j]) * scale)};
+    peak += column_peaks_[at] = -0.5 * (kLog2Pi + std::log(variances[j]));
+  }
+  peaks_[number] = std::isfinite(peak) ? peak : NAN;
+}
+
+template <class T>
 Components<T>::Components(Shape shape, const Groups& groups)
     : order_(groups.all_columns()),
-      normals_(shape.all_components(), shape.columns),
+      diagonal_(is_diagonal(shape.structure)),
+      normals_(diagonal_ ? 0 : shape.all_components(), shape.columns),
+      diagonals_(diagonal_ ? shape.all_components() : 0, shape.columns),
       log_weights_(shape.all_components()),
-      precision_size_(groups.take(Route::kMissingSide) ? shape.columns * normals_.width() : 0),
+      precision_size_(
+          !diagonal_ && groups.take(Route::kMissingSide) ? shape.columns * normals_.width() : 0),
       precisions_(shape.all_components() * precision_size_),
       narrow_precisions_(sizeof(T) == sizeof(float) ? precisions_.size() : 0) {}
 
@@ -61,6 +84,7 @@ void Components<T>::set(int component, const Mixture& mixture, MatrixWork& work)
   const int k = component % mixture.components;
   const int d = mixture.columns;
   log_weights_[component] = std::log(mixture.weights[k]);
+  if (diagonal_) return diagonals_.set(component, mixture.mean(k), mixture.covariance(k));
   normals_.set(component, mixture.mean(k), mixture.covariance(k), order_, d, work);
   if (precision_size_ == 0) return;
 
@@ -76,6 +100,8 @@ void Components<T>::set(int component, const Mixture& mixture, MatrixWork& work)
 
 template class Normals<float>;
 template class Normals<double>;
+template class Diagonals<float>;
+template class Diagonals<double>;
 template class Components<float>;
 template class Components<double>;
 

@@ -72,6 +72,31 @@ class Normals {
   Buffer<double> peaks_;
 };
 
+/// Normal distributions with diagonal covariances.
+template <class T>
+class Diagonals {
+ public:
+  Diagonals(int count, int columns);
+
+  void set(int number, const double* mean, const double* variances);
+
+  [[nodiscard]] DiagonalNormals<T> normals(int first, int count) const {
+    return {&standardisers_[first * columns_], columns_, count};
+  }
+  /// Each column's log-density at its mean.
+  [[nodiscard]] const double* column_peaks(int number) const {
+    return &column_peaks_[number * columns_];
+  }
+  /// Their sum, or NaN if a variance is not positive and finite.
+  [[nodiscard]] double peak(int number) const { return peaks_[number]; }
+
+ private:
+  int64_t columns_;
+  Buffer<Standardiser<T>> standardisers_;
+  Buffer<double> column_peaks_;
+  Buffer<double> peaks_;
+};
+
 /// All the components of a pass, numbered through the models, over all the columns.
 template <class T>
 class Components {
@@ -81,7 +106,14 @@ class Components {
   /// Threads may set different components at once.
   void set(int component, const Mixture& mixture, MatrixWork& work);
 
+  /// Whether the covariance is positive definite.
+  [[nodiscard]] bool sound(int component) const {
+    return !std::isnan(diagonal_ ? diagonals_.peak(component) : normals_.peak(component));
+  }
+
+  /// Only the one that suits the structure is filled.
   [[nodiscard]] const Normals<T>& normals() const { return normals_; }
+  [[nodiscard]] const Diagonals<T>& diagonals() const { return diagonals_; }
   [[nodiscard]] const double* log_weights(int component) const { return &log_weights_[component]; }
 
   /// The inverse of the covariance, D x normals().width(), in f64 and in the type of the rows. It
@@ -99,7 +131,9 @@ class Components {
 
  private:
   const Column* order_;
+  bool diagonal_;
   Normals<T> normals_;
+  Diagonals<T> diagonals_;
   Buffer<double> log_weights_;
   int64_t precision_size_;
   Buffer<double> precisions_;

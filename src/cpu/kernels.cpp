@@ -22,6 +22,7 @@ HWY_BEFORE_NAMESPACE();
 #include "cpu/simd/vectors.hpp"
 // The others build on it.
 #include "cpu/simd/blocks.hpp"
+#include "cpu/simd/diagonal.hpp"
 #include "cpu/simd/matrices.hpp"
 #include "cpu/simd/pull.hpp"
 #include "cpu/simd/scatter.hpp"
@@ -33,11 +34,16 @@ HWY_AFTER_NAMESPACE();
 namespace gpuem::cpu::HWY_NAMESPACE {
 namespace {
 
+template <class T>
+DenseKernels<T> dense_kernels() {
+  return {whiten<T>, scatter<T>, pull<T>, score_diagonal<T>, sum_diagonal<T>};
+}
+
 Kernels kernels() {
   return {.target = hwy::TargetName(HWY_TARGET),
           .lanes = kLanes<double>,
-          .f32 = {whiten<float>, scatter<float>, pull<float>},
-          .f64 = {whiten<double>, scatter<double>, pull<double>},
+          .f32 = dense_kernels<float>(),
+          .f64 = dense_kernels<double>(),
           .softmax = softmax,
           .solve_blocks = solve_blocks,
           .add_blocks = add_blocks,

@@ -79,6 +79,46 @@ constexpr int64_t block_work_size(int order) {
   return int64_t{8} * (block_batch(order) + 1) * (order + 5) * (order + 1);
 }
 
+/// Some columns of a tile.
+template <class T>
+struct Cells {
+  const T* values;  // width x stride
+  int64_t stride;
+  const Column* columns;  // their numbers in the table
+  int width;
+  int rows;
+  bool with_gaps;  // which are NaN
+};
+
+/// Whitens a value as (value - centre) * scale + offset. The offset makes up for the rounding of
+/// the mean to the centre.
+template <class T>
+struct Standardiser {
+  T centre;
+  T scale;
+  T offset;
+};
+
+/// Consecutive components with diagonal covariances.
+template <class T>
+struct DiagonalNormals {
+  const Standardiser<T>* data;
+  int64_t columns;
+  int count;
+
+  const Standardiser<T>& operator()(int k, int column) const { return data[k * columns + column]; }
+};
+
+inline constexpr int kScoredTogether = 4;   // components whose distances stay in registers
+inline constexpr int kSummedTogether = 16;  // components whose shares stay in the first cache
+
+/// For four columns, the sums of the shares times these.
+struct FourSums {
+  double values[4];  // less the centre
+  double squares[4];
+  double gaps[4];  // 1 for each
+};
+
 struct Softmax {
   const double* log_densities;  // components x kRowStride
   const double* log_weights;    // of the components
@@ -124,6 +164,15 @@ struct DenseKernels {
   /// With P the precision and z a centred row with zeros at its gaps, sets `pulls`, gaps x stride,
   /// to -P z at the gaps. Lanes are columns. `work` has room for four rows.
   void (*pull)(const Ragged<T>& rows, const Blocks& gaps, double* pulls, int64_t stride, T* work);
+
+  /// Like `whiten`, for up to kScoredTogether components, each with a constant.
+  void (*score_diagonal)(const Cells<T>& cells, const DiagonalNormals<T>& normals,
+                         const double* constants, double* log_densities);
+
+  /// Adds to the masses of up to kSummedTogether components, and to ceil(width / 4) sums for each.
+  /// The shares are followed by zeros.
+  void (*sum_diagonal)(const Cells<T>& cells, const DiagonalNormals<T>& normals,
+                       const double* shares, double* masses, FourSums* sums);
 };
 
 struct Kernels {

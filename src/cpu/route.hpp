@@ -1,4 +1,4 @@
-// What the three routes through a group of rows have in common.
+// What the routes through a group of rows have in common.
 #pragma once
 
 #include "backend.hpp"

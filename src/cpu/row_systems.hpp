@@ -8,9 +8,10 @@ namespace gpuem::cpu {
 /// How many of the group's rows to take at a time: a whole tile, unless their inverses, which wait
 /// for the responsibilities, would take much room. It divides kTileRows.
 template <class T>
-int rows_per_step(const Group& group, int components) {
+int rows_per_step(const Group& group, Shape shape) {
+  if (is_diagonal(shape.structure)) return kTileRows<T>;
   constexpr int64_t kMostEntries = 1 << 17;
-  const int64_t entries = int64_t{components} * triangle(group.block_order());
+  const int64_t entries = int64_t{shape.components} * triangle(group.block_order());
   // Dense products need long tiles, and outweigh blocks that are much smaller than the row.
   const int fewest = group.width() > 8 * group.block_order() ? kTileRows<T> / 2 : kMostLanes;
   int rows = kTileRows<T>;
@@ -31,11 +32,11 @@ template <class T>
 class RowSystems {
  public:
   RowSystems(const Pass<T>& pass, Route route)
-      : components_(pass.job.shape.components), lanes_(pass.kernels.lanes) {
+      : shape_(pass.job.shape), lanes_(pass.kernels.lanes) {
     const Groups& groups = pass.layout.groups;
     const auto room = [&](const auto& entries) {
-      return components_ * groups.largest(route, [&](const Group& group) {
-        return rows_per_step<T>(group, components_) * int64_t{entries(group.block_order())};
+      return shape_.components * groups.largest(route, [&](const Group& group) {
+        return rows_per_step<T>(group, shape_) * int64_t{entries(group.block_order())};
       });
     };
     solutions_.resize(room([](int order) { return order; }));
@@ -46,7 +47,7 @@ class RowSystems {
 
   void begin(const Group& group) {
     order_ = group.block_order();
-    step_ = rows_per_step<T>(group, components_);
+    step_ = rows_per_step<T>(group, shape_);
   }
 
   [[nodiscard]] Blocks blocks(const Tile<T>& tile) const {
@@ -74,7 +75,7 @@ class RowSystems {
   }
 
  private:
-  int components_;
+  Shape shape_;
   int lanes_;
   int order_ = 0;
   int64_t step_ = 0;

@@ -1,10 +1,11 @@
 // Cuts a pass into tasks. The cuts fix the order of summing, so they depend only on the groups and
-// on the number of components in a model.
+// on the shape of one model.
 #pragma once
 
 #include <vector>
 
 #include "cpu/layout.hpp"
+#include "model.hpp"
 
 namespace gpuem::cpu {
 
@@ -23,6 +24,6 @@ struct Schedule {
 
 /// There is at least one task.
 template <class T>
-Schedule plan_tasks(const Groups& groups, int components, bool with_idle_rows);
+Schedule plan_tasks(const Groups& groups, Shape shape, bool with_idle_rows);
 
 }  // namespace gpuem::cpu

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cpu/diagonal_route.hpp"
 #include "cpu/missing_side.hpp"
 #include "cpu/observed_side.hpp"
 #include "cpu/row_systems.hpp"
@@ -12,12 +13,20 @@ namespace gpuem::cpu {
 template <class T>
 Worker<T>::Worker(const Pass<T>& pass)
     : pass_(pass),
-      matrix_work_(pass.kernels, pass.job.shape.columns),
-      routes_{shared_route(pass, matrix_work_), missing_side(pass), observed_side(pass)},
+      matrix_work_(pass.kernels,
+                   is_diagonal(pass.job.shape.structure) ? 0 : pass.job.shape.columns),
       writer_(pass),
       shares_(pass.job.shape.components * kRowStride),
       log_densities_(pass.job.outputs ? shares_.size() : 0),
-      resampled_(pass.job.resampling ? kRowStride : 0, 0.0) {}
+      resampled_(pass.job.resampling ? kRowStride : 0, 0.0) {
+  if (is_diagonal(pass.job.shape.structure)) {
+    routes_.push_back(diagonal_route(pass));
+    return;
+  }
+  routes_.push_back(shared_route(pass, matrix_work_));
+  routes_.push_back(missing_side(pass));
+  routes_.push_back(observed_side(pass));
+}
 
 template <class T>
 double Worker<T>::run(Cut from, Cut to, Visit visit) {
@@ -26,8 +35,8 @@ double Worker<T>::run(Cut from, Cut to, Visit visit) {
        at = {at.group + 1, 0}) {
     const Group& group = pass_.layout.groups.list[at.group];
     const int64_t last = at.group == to.group ? to.row : group.rows;
-    const int step = rows_per_step<T>(group, pass_.job.shape.components);
-    TileRoute<T>& route = *routes_[static_cast<int>(group.route)];
+    const int step = rows_per_step<T>(group, pass_.job.shape);
+    TileRoute<T>& route = *routes_[routes_.size() == 1 ? 0 : static_cast<int>(group.route)];
     visit.group = &group;
     route.begin(visit);
     for (int64_t row = at.row; row < last; row += step) {

@@ -1,8 +1,8 @@
 // One thread's part in a pass: it takes a run of rows through the E-step, tile by tile.
 #pragma once
 
-#include <array>
 #include <memory>
+#include <vector>
 
 #include "cpu/route.hpp"
 #include "cpu/row_writer.hpp"
@@ -32,7 +32,7 @@ class Worker {
 
   const Pass<T>& pass_;
   MatrixWork matrix_work_;
-  std::array<std::unique_ptr<TileRoute<T>>, 3> routes_;  // by Route
+  std::vector<std::unique_ptr<TileRoute<T>>> routes_;  // by Route, or one for all groups
   RowWriter<T> writer_;
   Buffer<double> shares_;
   Buffer<double> log_densities_;  // only for outputs: otherwise the shares take their place

@@ -56,6 +56,28 @@ Model random_model(int64_t components, int64_t columns, int32_t structure) {
                     structure);
 }
 
+Mixture constrained(const Mixture& full, int32_t structure) {
+  const int64_t d = full.columns();
+  const auto entry = [&](int64_t k, int64_t a, int64_t b) {
+    double sum = 0;
+    if (structure == GPUEM_TIED) {
+      for (int64_t c = 0; c < full.components(); ++c) {
+        sum += full.weights[c] * full.covariance(c, a, b);
+      }
+    } else if (structure == GPUEM_SPHERICAL && a == b) {
+      for (int64_t j = 0; j < d; ++j) sum += full.covariance(k, j, j) / d;
+    } else if (structure == GPUEM_FULL || a == b) {
+      sum = full.covariance(k, a, b);
+    }
+    return sum;
+  };
+  Mixture result = full;
+  for (int64_t k = 0; k < full.components(); ++k) {
+    for (int64_t at = 0; at < d * d; ++at) result.covariances(k, at) = entry(k, at / d, at % d);
+  }
+  return result;
+}
+
 Regression oracle_regression(const Mixture& mixture, const Labels& known) {
   const int64_t d = mixture.columns();
   const int64_t p = std::ssize(known);

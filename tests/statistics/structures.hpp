@@ -14,6 +14,9 @@ gpuem_array describe_covariances(const Mixture& mixture, int32_t structure);
 Model structured(const Mixture& mixture, int32_t structure);
 Model random_model(int64_t components, int64_t columns, int32_t structure);
 
+/// The M-step of this type, from that of full covariances.
+Mixture constrained(const Mixture& full, int32_t structure);
+
 /// Of the M other columns on P known ones.
 struct Regression {
   Matrix slopes;     // K x (M * P)

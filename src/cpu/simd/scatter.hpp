@@ -80,33 +80,13 @@ HWY_INLINE void scatter_band(const Scatter<T>& tile, int first, int top, double*
   }
 }
 
-/// Converts the shares to f32 as parts of their total, which it returns, so that weights of any
-/// size stay in range.
-HWY_INLINE double narrow_shares(const double* shares, int rows, float* narrow) {
-  const hn::Rebind<float, Tag<double>> floats;
-  const int padded = round_up(rows, kLanes<float>);
-  Doubles sums = splat(0.0);
-  for (int row = 0; row < padded; row += kLanes<double>) sums = hn::Add(sums, load(shares + row));
-  const double mass = total(sums);
-  const Doubles scale = splat(1 / mass);
-  for (int row = 0; row < padded; row += kLanes<double>) {
-    hn::StoreU(hn::DemoteTo(floats, hn::Mul(load(shares + row), scale)), floats, narrow + row);
-  }
-  return mass;
-}
-
 template <class T>
 void scatter(const Centred<T>& rows, const double* shares, double* moments, T* work) {
   HWY_ALIGN T weighted[4 * kWorkStride<T>];
   HWY_ALIGN float narrow[kTileRows<float>];
-  Scatter<T> tile{.rows = rows, .scale = 1, .centred = work, .weighted = weighted};
-  if constexpr (sizeof(T) == sizeof(double)) {
-    tile.shares = shares;
-  } else {
-    tile.shares = narrow;
-    tile.scale = narrow_shares(shares, rows.rows, narrow);
-    if (tile.scale == 0) return;
-  }
+  const Shares<T> parts = shares_as<T>(shares, rows.rows, narrow);
+  if (parts.mass == 0) return;
+  const Scatter<T> tile{rows, parts.data, parts.scale, work, weighted};
   for (int first = 0; first <= rows.columns; first += 4) {
     scatter_diagonal<4>(tile, first, moments);
     for (int top = first; top < first + 4 && top <= rows.columns; top += kBreadth) {

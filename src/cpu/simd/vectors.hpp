@@ -68,6 +68,46 @@ HWY_INLINE Vector<T> load_centred(const Centred<T>& rows, int column, int row) {
   return hn::NegMulAdd(present, splat(rows.centre.low[column]), values);
 }
 
+/// Sets each log-density to `constant` minus half the squared distance. One that overflowed is held
+/// finite, so that the row's responsibilities still sum to 1.
+template <class T>
+HWY_INLINE void to_log_densities(const T* distances, int rows, double constant,
+                                 double* log_densities) {
+  const Doubles farthest = splat<double>(std::numeric_limits<T>::max());
+  for (int row = 0; row < rows; row += kLanes<double>) {
+    const Doubles distance = load_doubles(distances + row);
+    const Doubles finite = hn::IfThenElse(hn::Gt(distance, farthest), farthest, distance);
+    store(hn::MulAdd(finite, splat(-0.5), splat(constant)), log_densities + row);
+  }
+}
+
+/// A component's shares of a tile, in the type of the rows.
+template <class T>
+struct Shares {
+  const T* data;
+  double scale;  // by which they were divided
+  double mass;
+};
+
+/// In f32 they are written to `room` as parts of their total, so that any weights stay in range.
+template <class T>
+HWY_INLINE Shares<T> shares_as(const double* shares, int rows, float* room) {
+  const int padded = round_up(rows, kLanes<T>);
+  Doubles sums = splat(0.0);
+  for (int row = 0; row < padded; row += kLanes<double>) sums = hn::Add(sums, load(shares + row));
+  const double mass = total(sums);
+  if constexpr (sizeof(T) == sizeof(double)) {
+    return {shares, 1, mass};
+  } else {
+    const hn::Rebind<float, Tag<double>> floats;
+    const Doubles scale = splat(1 / mass);
+    for (int row = 0; row < padded; row += kLanes<double>) {
+      hn::StoreU(hn::DemoteTo(floats, hn::Mul(load(shares + row), scale)), floats, room + row);
+    }
+    return {room, mass, mass};
+  }
+}
+
 #if HWY_TARGET == HWY_SCALAR
 
 template <class V>

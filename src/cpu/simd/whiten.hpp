@@ -61,13 +61,7 @@ void whiten(const Centred<T>& given, const T* whitener, double constant, double*
   HWY_ALIGN T distances[kTileRows<T>];
   const int done = whiten_strips<kBreadth>(rows, 0, whitener, work, distances);
   whiten_strips<1>(rows, done, whitener, work, distances);
-  // A distance that overflowed is held finite, so that the row's responsibilities still sum to 1.
-  const Doubles farthest = splat<double>(std::numeric_limits<T>::max());
-  for (int row = 0; row < rows.rows; row += kLanes<double>) {
-    const Doubles distance = load_doubles(distances + row);
-    const Doubles finite = hn::IfThenElse(hn::Gt(distance, farthest), farthest, distance);
-    store(hn::MulAdd(finite, splat(-0.5), splat(constant)), log_densities + row);
-  }
+  to_log_densities(distances, rows.rows, constant, log_densities);
 }
 
 }  // namespace gpuem::cpu::HWY_NAMESPACE
