@@ -145,7 +145,7 @@ BACKEND_TEST_CASE("Conditional variances follow the law of total variance", "[im
         Recipe{.rows = 30, .columns = 24, .components = 2, .missing = 0.8},
         Recipe{.rows = 30, .columns = 3, .components = 2}}) {
     const Problem problem = generate(recipe);
-    for (const int32_t structure : {GPUEM_FULL, GPUEM_TIED}) {
+    for (const int32_t structure : kStructures) {
       const Model model = structured(problem.truth, structure);
       const Matrix means = oracle(problem.table, model.mixture()).imputed;
       const Matrix variances = oracle_variances(problem.table, model.mixture());
@@ -168,7 +168,7 @@ BACKEND_TEST_CASE("Imputed draws have the conditional distribution", "[imputatio
   Labels order(rows.rows * kCopies);
   for (int64_t i = 0; i < std::ssize(order); ++i) order[i] = i % rows.rows;
   const Matrix table = rows.select(order);
-  for (const int32_t structure : {GPUEM_FULL, GPUEM_TIED}) {
+  for (const int32_t structure : kStructures) {
     const Model model = random_model(3, 4, structure);
     for (const int32_t precision : kPrecisions) {
       const Matrix completed = impute_draw(Data(table, device, precision), model, structure);
