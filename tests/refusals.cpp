@@ -290,6 +290,22 @@ BACKEND_TEST_CASE("Illegal responsibilities and labels are refused", "[refusals]
   }
 }
 
+BACKEND_TEST_CASE("An illegal assignment is refused on a row that does not count", "[refusals]") {
+  for (const bool empty : {false, true}) {
+    CAPTURE(empty);
+    Calls calls(kRecipe, device);
+    Problem& problem = calls.problem;
+    if (empty) std::fill_n(&problem.table(23, 0), problem.table.columns, NAN);
+    problem.weights[23] = empty ? 1 : 0;
+    const Data data(problem.table, device, GPUEM_F64, problem.weights);
+    calls.data = data.get();
+    check_refused_with(calls.shares(23, 2), -1.0, calls, kMstep, GPUEM_INVALID_WEIGHTS,
+                       "component 2 for row 23 ");
+    check_refused_with(problem.labels[23], int64_t{3}, calls, kMstepFromLabels,
+                       GPUEM_INVALID_ARGUMENT, "row 23 ");
+  }
+}
+
 BACKEND_TEST_CASE("Illegal options are refused", "[refusals]") {
   Calls calls(kRecipe, device);
   const auto check_option = [&](auto& option, auto value, Function function, const char* name) {

@@ -22,7 +22,7 @@ class HostEngine final : public Engine {
       : pass_{layout, kernels, job, {job.shape, layout.groups}},
         shape_(job.shape),
         team_(team),
-        schedule_(plan_tasks<T>(layout.groups, shape_, static_cast<bool>(job.outputs))),
+        schedule_(plan_tasks<T>(layout.groups, shape_, job.outputs || job.assignment)),
         moments_size_(job.moments
                           ? int64_t{shape_.components} * Statistics{shape_, nullptr}.moments_size()
                           : 0),

@@ -35,6 +35,10 @@ double Worker<T>::run(Cut from, Cut to, Visit visit) {
        at = {at.group + 1, 0}) {
     const Group& group = pass_.layout.groups.list[at.group];
     const int64_t last = at.group == to.group ? to.row : group.rows;
+    if (group.idle && pass_.job.assignment) {
+      check_assignment(group, at.row, last, visit.moments[0]);
+      continue;
+    }
     const int step = rows_per_step<T>(group, pass_.job.shape);
     TileRoute<T>& route = *routes_[routes_.size() == 1 ? 0 : static_cast<int>(group.route)];
     visit.group = &group;
@@ -90,6 +94,19 @@ void Worker<T>::read_assignment(const Tile<T>& tile) {
       shares[row] = tile.weight(row) * assignment.responsibility(tile.origins[row], k, components);
     }
     std::fill(shares + tile.rows, shares + round_up(tile.rows, kMostLanes), 0.0);
+  }
+}
+
+template <class T>
+void Worker<T>::check_assignment(const Group& group, int64_t first, int64_t last,
+                                 double& mass) const {
+  const Assignment assignment = pass_.job.assignment;
+  const int components = pass_.job.shape.components;
+  for (int64_t row = first; row < last; ++row) {
+    const int64_t origin = pass_.layout.origins[group.first_row + row];
+    for (int k = 0; k < assignment.array.shape[1]; ++k) {
+      if (std::isnan(assignment.responsibility(origin, k, components))) mass = NAN;
+    }
   }
 }
 

@@ -26,6 +26,8 @@ class Worker {
  private:
   double run_tile(int64_t first, int rows, const Visit& visit, TileRoute<T>& route);
   void read_assignment(const Tile<T>& tile);
+  /// Idle rows add nothing, but an illegal entry for one of them must still reach the mass.
+  void check_assignment(const Group& group, int64_t first, int64_t last, double& mass) const;
   /// Copies the log-densities to the shares, with minus infinity where a known label forbids one.
   void rule_out_others(const Tile<T>& tile, const double* log_densities);
   const double* row_weights(const Tile<T>& tile, int model);
