@@ -11,13 +11,14 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[2] / "examples/python"))
 
 import calls
+import panel
 import ratios
 import sweep
 from report import Worker, print_table
 from settings import Settings
 from timing import measure_hardware
 
-TABLES = ["workloads", "calls", "sweep"]
+TABLES = ["workloads", "calls", "sweep", "panel"]
 
 
 def parser() -> argparse.ArgumentParser:
@@ -46,6 +47,7 @@ def main() -> int:
         "workloads": ratios.table(settings, hardware),
         "calls": calls.table(settings),
         "sweep": sweep.table(settings, hardware, options.mask),
+        "panel": panel.table(settings),
     }
     tables = [known[name] for name in options.tables]
     if unknown := set(options.only).difference(*(table.jobs for table in tables)):
