@@ -458,7 +458,8 @@ gpuem_status gpuem_bootstrap_errors(const gpuem_bootstrap* bootstrap, const gpue
                                     gpuem_call* call);
 
 /** Likewise with their quantiles at `probability`, from 0 to 1: 0.025 and 0.975 bound a 95%
- * interval. Where the standard error is infinite, they are -inf below 0.5 and +inf above. */
+ * interval. The i-th smallest of B refits lies at i / (B + 1), with straight lines between. Where
+ * the standard error is infinite, the quantiles are -inf below 0.5 and +inf above. */
 gpuem_status gpuem_bootstrap_quantile(const gpuem_bootstrap* bootstrap, double probability,
                                       const gpuem_array* weights, const gpuem_array* means,
                                       const gpuem_array* covariances, gpuem_call* call);

@@ -22,9 +22,11 @@ double standard_deviation(std::span<const double> values) {
   return scale * std::sqrt((squares - sum * sum / count) / (count - 1));
 }
 
-/// Interpolates linearly between the order statistics. Reorders the values.
+/// The i-th smallest of B values is taken to lie at i / (B + 1), the share of the distribution that
+/// is below it on average, so that few replicates do not narrow an interval. Reorders the values.
 double quantile(std::span<double> values, double probability) {
-  const double position = probability * static_cast<double>(values.size() - 1);
+  const auto count = static_cast<double>(values.size());
+  const double position = std::clamp(probability * (count + 1) - 1, 0.0, count - 1);
   const auto below = values.begin() + static_cast<int64_t>(position);
   std::ranges::nth_element(values, below);
   if (below + 1 == values.end()) return *below;
