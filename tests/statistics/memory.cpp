@@ -1,4 +1,4 @@
-// The memory that files, conditioning and imputation take, and running out of it.
+// The memory that files, conditioning, imputation and the bootstrap take, and running out of it.
 #include <unistd.h>
 
 #include <catch2/catch_test_macros.hpp>
@@ -9,6 +9,7 @@
 #include "guest/allocations.hpp"
 #include "scratch.hpp"
 #include "structures.hpp"
+#include "support/problems.hpp"
 
 namespace test {
 namespace {
@@ -107,6 +108,19 @@ TEST_CASE("Any allocation may fail in imputation with variances or draws", "[imp
   check_each_allocation(
       [&] { return gpuem_impute_draw(data.get(), model.get(), 1, &original, &completed, nullptr); },
       usable);
+}
+
+TEST_CASE("Any allocation may fail in the bootstrap", "[inference]") {
+  const Problem problem = generate({.rows = 40, .columns = 1, .components = 2, .separation = 9});
+  const Data data(problem.table, GPUEM_CPU);
+  const Model model = fit(data, 2).model;
+  gpuem_bootstrap* bootstrap = nullptr;
+  check_each_allocation(
+      [&] {
+        return gpuem_bootstrap_create(data.get(), model.get(), 2, nullptr, &bootstrap, nullptr);
+      },
+      [&] { return bootstrap == nullptr; });
+  gpuem_bootstrap_destroy(bootstrap);
 }
 
 }  // namespace test
