@@ -39,8 +39,8 @@ std::uint32_t await_change(const std::atomic<std::uint32_t>& value, std::uint32_
 
 Team::~Team() {
   if (threads_.empty()) return;
-  invoke_ = nullptr;
-  ++round_;
+  ending_ = true;
+  round_ += 2;
   round_.notify_all();
   for (std::thread& thread : threads_) thread.join();
 }
@@ -61,10 +61,11 @@ void Team::dispatch(std::int64_t tasks, double operations, const void* closure, 
   invoke_ = invoke;
   tasks_ = tasks;
   next_ = 0;
-  busy_ = static_cast<std::uint32_t>(threads_.size());
   ++round_;
   round_.notify_all();
   drain(0);
+  // A sleeping worker can take milliseconds to get a core, so only those that came are waited for.
+  ++round_;
   for (std::uint32_t busy = busy_; busy != 0;) busy = await_change(busy_, busy);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
@@ -83,8 +84,10 @@ void Team::recruit(int workers) {
 void Team::serve(int worker, std::uint32_t seen) {
   for (;;) {
     seen = await_change(round_, seen);
-    if (invoke_ == nullptr) return;
-    drain(worker);
+    if (ending_) return;
+    if (seen % 2 == 0) continue;
+    ++busy_;
+    if (round_ == seen) drain(worker);
     if (--busy_ == 0) busy_.notify_one();
   }
 }

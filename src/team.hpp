@@ -43,11 +43,12 @@ class Team {
   int size_;
   std::vector<std::thread> threads_;
   const void* closure_ = nullptr;
-  Invoke invoke_ = nullptr;  // null tells the threads to end
+  Invoke invoke_ = nullptr;
   std::int64_t tasks_ = 0;
   std::atomic<std::int64_t> next_ = 0;
-  std::atomic<std::uint32_t> round_ = 0;
+  std::atomic<std::uint32_t> round_ = 0;  // odd while workers may join a job
   std::atomic<std::uint32_t> busy_ = 0;
+  std::atomic<bool> ending_ = false;
   std::mutex failure_lock_;
   std::exception_ptr failure_;
 };
