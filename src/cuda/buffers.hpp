@@ -19,12 +19,12 @@ class DeviceMemory {
   /// `pointer` is set by `allocate`, and must not move until then. With no elements it is null.
   template <class T>
   void reserve(T*& pointer, std::size_t count) {
-    reserve_bytes(&pointer, count * sizeof(T), [](void* target, void* memory) {
+    reserve_bytes(static_cast<void*>(&pointer), count * sizeof(T), [](void* target, void* memory) {
       *static_cast<T**>(target) = static_cast<T*>(memory);
     });
   }
   void reserve(void*& pointer, std::size_t bytes) {
-    reserve_bytes(&pointer, bytes,
+    reserve_bytes(static_cast<void*>(&pointer), bytes,
                   [](void* target, void* memory) { *static_cast<void**>(target) = memory; });
   }
 
@@ -33,7 +33,7 @@ class DeviceMemory {
 
   /// For memory that outlives the call and perhaps its stream. No work on it may be pending when it
   /// is freed.
-  void detach() { memory_.get_deleter().stream = cudaStreamPerThread; }
+  void detach(const Device& device) { memory_.get_deleter().stream = device.disposal; }
 
  private:
   using Assign = void (*)(void*, void*);

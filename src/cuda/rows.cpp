@@ -37,7 +37,7 @@ DeviceRows::DeviceRows(const Table& table, Type precision, Context& context)
   queue.copy(&tally, findings.tally, 1);
   queue.copy(summary_.companions.data(), findings.companions, summary_.companions.size());
   queue.wait();
-  for (Chunk& chunk : chunks_) chunk.memory.detach();
+  for (Chunk& chunk : chunks_) chunk.memory.detach(queue.device());
   summary_.usable_rows = static_cast<int64_t>(tally.usable_rows);
   summary_.gaps = static_cast<int64_t>(tally.gaps);
   summary_.weight = tally.weight;

@@ -37,6 +37,7 @@ Device open_device(int number) {
   std::uint64_t kept = total / 32;
   check(cudaMemPoolSetAttribute(device.pool, cudaMemPoolAttrReleaseThreshold, &kept),
         "making a memory pool");
+  check(cudaStreamCreateWithFlags(&device.disposal, cudaStreamNonBlocking), "making a stream");
   return device;
 }
 

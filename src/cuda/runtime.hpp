@@ -35,6 +35,7 @@ struct Device {
   std::size_t workspace_bytes;  // for each of a pass's larger working arrays
   int chunk_rows;
   cudaMemPool_t pool;
+  cudaStream_t disposal;  // frees memory that has outlived its call
 };
 
 /// Lives as long as the process. Tests lower its sizes to reach the paths of large problems.
@@ -44,8 +45,8 @@ Device& device(int number);
 class Queue {
  public:
   Queue(int number, const Context& context)
-      : scope_(number),
-        device_(cuda::device(number)),
+      : device_(cuda::device(number)),
+        scope_(number),
         stream_(static_cast<cudaStream_t>(context.stream)) {}
 
   [[nodiscard]] const Device& device() const { return device_; }
@@ -67,8 +68,8 @@ class Queue {
   void wait() const;
 
  private:
-  DeviceScope scope_;
   const Device& device_;
+  DeviceScope scope_;
   cudaStream_t stream_;
 };
 
