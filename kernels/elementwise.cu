@@ -12,7 +12,8 @@ namespace {
 template <class Value>
 __device__ void fill(const Array& out, const AxisOrder& order, Value value) {
   const auto length = [&](int axis) {
-    return axis == 0 ? out.shape[0] : axis == 1 ? out.shape[1] : out.shape[2];
+    if (axis == 0) return out.shape[0];
+    return axis == 1 ? out.shape[1] : out.shape[2];
   };
   const int64_t inner = length(order.axis[2]);
   const int64_t middle = length(order.axis[1]);

@@ -31,7 +31,7 @@ __global__ void ready_kernel(Factors factors) {
 }
 
 template <class T>
-__global__ void arrange_kernel(Mixtures mixtures, Patterns patterns, Matrices matrices,
+__global__ void arrange_kernel(Mixtures mixtures, Patterns patterns, Matrices matrices, Part part,
                                Projections out) {
   const int components = mixtures.shape.all_components();
   const int fragments = out.blocks * out.blocks * kWarp;
@@ -41,13 +41,16 @@ __global__ void arrange_kernel(Mixtures mixtures, Patterns patterns, Matrices ma
     const auto pattern = static_cast<int>(m / components);
     const int observed = patterns.observed(pattern, matrices.order);
     const int block = within / kWarp;
-    static_cast<Stored<T>*>(out.fragments)[index] = matrix_block<T>(
-        block % out.blocks, block / out.blocks,
-        [&](int i, int j) { return i < observed && j < observed ? matrices(m, i, j) : 0.0; });
+    static_cast<Stored<T>*>(out.fragments)[index] =
+        matrix_block<T>(block % out.blocks, block / out.blocks, [&](int i, int j) {
+          if (j >= observed) return 0.0;
+          if (part == Part::kObserved) return i < observed ? matrices(m, i, j) : 0.0;
+          return observed + i < matrices.order ? matrices(m, j, observed + i) : 0.0;
+        });
     if (within >= out.blocks * kBlockColumns) return;
     const double* const mean = mixtures.mean(static_cast<int>(m % components));
     static_cast<Centre<T>*>(out.centres)[m * out.blocks * kBlockColumns + within] =
-        within < observed ? mean[patterns.column(pattern, within)] : 0.0;
+        within < matrices.order ? mean[patterns.column(pattern, within)] : 0.0;
   });
 }
 
@@ -100,12 +103,12 @@ void ready_whiteners(const Factors& factors, cudaStream_t stream) {
 }
 
 void arrange_projections(const Mixtures& mixtures, const Patterns& patterns,
-                         const Matrices& matrices, bool single, const Projections& out,
+                         const Matrices& matrices, Part part, bool single, const Projections& out,
                          cudaStream_t stream) {
   const int64_t count = int64_t{patterns.count} * mixtures.shape.all_components();
   const auto kernel = single ? arrange_kernel<float> : arrange_kernel<double>;
   kernel<<<blocks_for(count * out.blocks * out.blocks * kWarp), kThreads, 0, stream>>>(
-      mixtures, patterns, matrices, out);
+      mixtures, patterns, matrices, part, out);
 }
 
 void find_constants(const Factors& factors, const Patterns& patterns, int components,

@@ -1,8 +1,7 @@
 // Each row's mask and sorting key, the counts of usable rows, and the columns seen together.
 //
 // A thread owns a row, but a block reads its rows in the order of their memory, which bounds it.
-#include <cstdlib>
-
+#include "cells.cuh"
 #include "pass.hpp"
 #include "tables.hpp"
 #include "threads.cuh"
@@ -20,30 +19,16 @@ __device__ std::uint32_t extend_key(std::uint32_t key, std::uint32_t word) {
 
 /// One word of the mask of row `first + threadIdx.x`, found by the whole block for its `rows`.
 __device__ std::uint32_t mask_word(const Table& table, int64_t first, int rows, int word) {
-  constexpr int kAtOnce = 8;  // loads in flight
   __shared__ std::uint32_t masks[kThreads];
-  const unsigned width = min(32, table.columns() - 32 * word);
-  const bool row_major = std::abs(table.values.strides[1]) < std::abs(table.values.strides[0]);
-  const unsigned inverse = ceil_div(1U << 18U, width);  // divides any cell's number exactly
+  const int width = min(32, table.columns() - 32 * word);
   masks[threadIdx.x] = kAllLanes >> (32 - width);
   __syncthreads();
-  for (unsigned turn = 0; turn < width; turn += kAtOnce) {
-    unsigned row[kAtOnce];
-    unsigned bit[kAtOnce];
-    double values[kAtOnce];
-#pragma unroll
-    for (unsigned u = 0; u < kAtOnce; ++u) {
-      const unsigned cell = (turn + u) * kThreads + threadIdx.x;
-      row[u] = row_major ? cell * inverse >> 18U : threadIdx.x;
-      bit[u] = row_major ? cell - row[u] * width : turn + u;
-      values[u] =
-          turn + u < width && row[u] < rows ? table.cell(first + row[u], 32 * word + bit[u]) : 0;
-    }
-#pragma unroll
-    for (int u = 0; u < kAtOnce; ++u) {
-      if (isnan(values[u])) atomicAnd(masks + row[u], ~(1U << bit[u]));
-    }
-  }
+  copy_cells(
+      table.values, rows, width,
+      [&](int row, int bit) { return table.cell(first + row, 32 * word + bit); },
+      [&](int row, int bit, double value) {
+        if (isnan(value)) atomicAnd(masks + row, ~(1U << bit));
+      });
   __syncthreads();
   return masks[threadIdx.x];
 }
@@ -57,7 +42,7 @@ __global__ void __launch_bounds__(kThreads)
   double gaps = 0;
   for_each(round_up(grouping.rows, kThreads), [&](int64_t i) {
     const int64_t row = grouping.first_row + i;
-    const auto rows = static_cast<int>(grouping.rows - (i - threadIdx.x));
+    const auto rows = min(kThreads, static_cast<int>(grouping.rows - (i - threadIdx.x)));
     std::uint32_t key = 0;
     int observed = 0;
     for (int w = 0; w < words; ++w) {

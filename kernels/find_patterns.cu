@@ -92,7 +92,7 @@ __global__ void bucket_kernel(Runs runs) {
   for_each(runs.grouping.rows, [&](int64_t position) {
     int run = 0;
     for (int count = runs.count(); count > 1; count -= count / 2) {
-      if (runs.grouping.run_starts[run + count / 2] <= position) run += count / 2;
+      if (runs.start(run + count / 2) <= position) run += count / 2;
     }
     runs.grouping.keys[position] = runs.bucket(run);
   });

@@ -35,72 +35,70 @@ class Mixed {
   double squares_ = 0;
 };
 
-/// A tile of a shared pattern. The lane has its rows g and g + 8.
+/// A tile of a shared pattern. The lane has its rows 2g and 2g + 1.
+template <class T>
 struct SharedTile {
-  /// Sets the sums to a component's conditional means of 8 missing columns, less their means.
-  __device__ __forceinline__ void regress(double* sums, const double* mean, int64_t matrix,
-                                          int first) const {
-    const double* const slopes =
-        &conditionals(matrix, 0, min(first + lane_g(), conditionals.order - 1));
+  /// Mixes in one component's conditional means of a block of missing columns.
+  __device__ __forceinline__ void add(Mixed (&gaps)[4], const Pair<T>& shares, int64_t matrix,
+                                      int block, bool variances) const {
+    const int stride = slopes.blocks * kWarp;
+    const Stored<T>* const fragments =
+        opaque(static_cast<const Stored<T>*>(slopes.fragments) + matrix * slopes.blocks * stride +
+               block * kWarp + lane_id());
+    const Centre<T>* const centres = opaque(static_cast<const Centre<T>*>(slopes.centres) +
+                                            matrix * slopes.blocks * kBlockColumns);
+    T sums[4] = {};
 #pragma unroll 2
-    for (int block = 0; block < piece.width; block += kBlockColumns) {
-      Left<double> left;
-      Right<double> right;
+    for (int j = 0; j * kBlockColumns < tile.width; ++j) {
+      const Left<T> z = tile.left(tile.by_row(j, true), centres + j * kBlockColumns + lane_t());
+      multiply_add(sums, z, fragments[j * stride].load());
+    }
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const int j = min(block + lane_t() + 4 * half, piece.width - 1);
-        const double centre = mean[columns[j]];
-        right.at[half] = j == block + lane_t() + 4 * half ? slopes[j] : 0.0;
-#pragma unroll
-        for (int r = 0; r < 2; ++r) {
-          left.at[2 * half + r] = batch.values.load(tiled(piece, row + 8 * r, j)) - centre;
-        }
-      }
-      multiply_add(sums, left, right);
+    for (int e = 0; e < 4; ++e) {
+      const int i = place(block, e);
+      if (i >= conditionals.order || shares.at[e / 2] < Mixed::kLeast) continue;
+      gaps[e].add(shares.at[e / 2], centres[i].whole() + sums[e],
+                  variances ? conditionals(matrix, i, i) : 0.0);
     }
   }
 
-  const Batch& batch;
+  /// Where the column of the lane's sum e stands in the pattern's order.
+  [[nodiscard]] __device__ __forceinline__ int place(int block, int e) const {
+    return tile.width + block * kBlockColumns + lane_t() + 4 * (e % 2);
+  }
+
+  Tile<T, Gaps::kNone> tile;
+  const Projections& slopes;
   const Matrices& conditionals;
-  Segment piece;
-  const std::uint16_t* columns;
-  int row;
 };
 
-__global__ void __launch_bounds__(kThreads)
-    shared_kernel(const __grid_constant__ Batch batch, Mixtures mixtures, Patterns patterns,
+template <class T>
+__global__ void __launch_bounds__(kThreads, 4)
+    shared_kernel(const __grid_constant__ Batch batch, int components, Patterns patterns,
+                  const __grid_constant__ Projections slopes,
                   const __grid_constant__ Matrices conditionals,
                   const __grid_constant__ RowOutputs outputs) {
   const int index = (static_cast<int>(blockIdx.x) * (kThreads / kWarp) + warp_id()) * kTileRows;
   if (index >= batch.slot_count) return;
-  const int slot = batch.first_slot + index + lane_g();
-  const Segment& piece = segment_of(patterns.segments, patterns.count, slot);
-  const SharedTile tile{batch, conditionals, piece, patterns.lists + piece.lists,
-                        slot - piece.slot};
-  const int components = mixtures.shape.components;
-  const int d = mixtures.shape.columns;
-  for (int first = piece.width; first < d; first += kBlockColumns) {
-    const int places[2] = {min(first + 2 * lane_t(), d - 1), min(first + 2 * lane_t() + 1, d - 1)};
+  const int first = batch.first_slot + index;
+  const int slot = first + 2 * lane_g();
+  const Segment& piece = segment_of(patterns.segments, patterns.count, first);
+  const T* const values = batch.values.as<T>() + piece.slice(first - piece.slot, kTileRows).values;
+  const SharedTile<T> tile{{opaque(values), nullptr, piece.width}, slopes, conditionals};
+  const std::uint32_t rows[2] = {batch.rows[slot], batch.rows[slot + 1]};
+  for (int block = 0; piece.width + block * kBlockColumns < conditionals.order; ++block) {
     Mixed gaps[4];
     for (int c = 0; c < components; ++c) {
-      const int64_t matrix = int64_t{piece.pattern} * components + c;
-      double sums[4] = {};
-      const double shares[2] = {batch.scores.load(batch.score_at(c, slot)),
-                                batch.scores.load(batch.score_at(c, slot + 8))};
-      tile.regress(sums, mixtures.mean(c), matrix, first);
-#pragma unroll
-      for (int e = 0; e < 4; ++e) {
-        const int i = places[e % 2];
-        if (shares[e / 2] < Mixed::kLeast) continue;
-        gaps[e].add(shares[e / 2], mixtures.mean(c)[tile.columns[i]] + sums[e],
-                    conditionals(matrix, i, i));
-      }
+      const auto* const shares =
+          reinterpret_cast<Pair<T>*>(batch.scores.as<T>() + batch.score_at(c, slot));
+      tile.add(gaps, *shares, int64_t{piece.pattern} * components + c, block,
+               static_cast<bool>(outputs.variances));
     }
 #pragma unroll
     for (int e = 0; e < 4; ++e) {
-      const std::uint32_t row = batch.rows[slot + e / 2 * 8];
-      if (row == kPaddingSlot || first + 2 * lane_t() + e % 2 >= d) continue;
-      gaps[e].store(outputs, batch.first_row + row, tile.columns[places[e % 2]]);
+      const int place = tile.place(block, e);
+      if (rows[e / 2] == kPaddingSlot || place >= conditionals.order) continue;
+      gaps[e].store(outputs, batch.first_row + rows[e / 2], patterns.lists[piece.lists + place]);
     }
   }
 }
@@ -171,10 +169,12 @@ __global__ void own_kernel(const __grid_constant__ Blocks blocks,
 
 }  // namespace
 
-void impute_shared(const Batch& batch, const Mixtures& mixtures, const Patterns& patterns,
-                   const Matrices& conditionals, const RowOutputs& outputs, cudaStream_t stream) {
-  const unsigned grid = blocks_for(int64_t{batch.slot_count} / kTileRows * kWarp);
-  shared_kernel<<<grid, kThreads, 0, stream>>>(batch, mixtures, patterns, conditionals, outputs);
+void impute_shared(const Batch& batch, int components, const Patterns& patterns,
+                   const Projections& slopes, const Matrices& conditionals,
+                   const RowOutputs& outputs, cudaStream_t stream) {
+  const auto kernel = batch.values.single ? shared_kernel<float> : shared_kernel<double>;
+  kernel<<<blocks_for(int64_t{batch.slot_count} / kTileRows * kWarp), kThreads, 0, stream>>>(
+      batch, components, patterns, slopes, conditionals, outputs);
 }
 
 void impute_own(const Blocks& blocks, const RowOutputs& outputs, cudaStream_t stream) {

@@ -13,9 +13,8 @@ __global__ void gather_kernel(const __grid_constant__ Blocks blocks,
   for_each_entry(large.factors.count, out.order, [&](int64_t m, int i, int j) {
     if (i < j) return;
     const BlockItem item(blocks, large.piece, static_cast<unsigned>(large.first_item + m));
-    out(m, i, j) = i < item.size() ? item.entry(item.column(i), item.column(j))
-                   : i == j        ? 1.0
-                                   : 0.0;
+    const double padding = i == j ? 1 : 0;
+    out(m, i, j) = i < item.size() ? item.entry(item.column(i), item.column(j)) : padding;
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cfloat>
+#include <numbers>
 
 namespace gpuem::kernels {
 
@@ -19,10 +20,9 @@ __device__ __forceinline__ float reciprocal(float x) { return __fdividef(1.0F, x
 /// exp(x) for x <= 0, and 0 where that is not a normal number.
 __device__ __forceinline__ double decay(double x) {
   constexpr double kRounder = 0x1.8p52;  // adding it leaves the nearest integer in the low bits
-  const double shifted = fma(x, 0x1.71547652b82fep0, kRounder);
+  const double shifted = fma(x, std::numbers::log2e, kRounder);
   const double halvings = shifted - kRounder;
-  const double rest =
-      fma(halvings, -0x1.abc9e3b39803fp-56, fma(halvings, -0x1.62e42fefa39efp-1, x));
+  const double rest = fma(halvings, -0x1.abc9e3b39803fp-56, fma(halvings, -std::numbers::ln2, x));
   double series = 1.0 / 479001600;
   double factorial = 479001600;
 #pragma unroll

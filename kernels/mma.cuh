@@ -106,7 +106,7 @@ __device__ __forceinline__ void multiply_add(double* sum, const Left<double>& a,
 
 __device__ __forceinline__ void multiply_add(float* sum, const Left<float>& a,
                                              const Right<float>& b) {
-  const auto add = [&](float Operand<float>::*left, float Operand<float>::*right) {
+  const auto add = [&](float Operand<float>::* left, float Operand<float>::* right) {
     asm volatile(
         "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9},"
         "{%0,%1,%2,%3};"

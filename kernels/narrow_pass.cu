@@ -35,9 +35,9 @@ struct Arena {
     constants = centres + 8 * shape.group * kNarrowColumns;
     scores = constants + 8 * kNarrowWarps;
     stages = scores + real * shape.group * rows;
-    fills = real * rows * min(shape.columns, kBlockColumns * shape.blocks);
+    fills = real * rows * std::min(shape.columns, kBlockColumns * shape.blocks);
     stage = fills + (shape.patched ? real * shape.group * shape.slices * kWarpFills : 0);
-    size = stages + max(2 * stage, 8 * shape.group * triangle(shape.columns + 1));
+    size = stages + std::max(2 * stage, 8 * shape.group * triangle(shape.columns + 1));
   }
 
   int centres;
@@ -362,11 +362,11 @@ class Worker {
   Loglik loglik_;
 };
 
-/// As many as the registers of the whitener and the moments leave room for.
-constexpr int resident_blocks(int blocks) { return blocks == 1 ? 3 : blocks == 4 ? 1 : 2; }
+/// As many as the registers of the whitener and the moments leave room for, by blocks of columns.
+constexpr int kResident[] = {3, 2, 2, 1};
 
 template <class T, int kBlocks, bool kPatched>
-__global__ void __launch_bounds__(kNarrowWarps* kWarp, resident_blocks(kBlocks))
+__global__ void __launch_bounds__(kNarrowWarps* kWarp, kResident[kBlocks - 1])
     narrow_kernel(const __grid_constant__ Parameters pass) {
   extern __shared__ __align__(16) char memory[];
   Worker<T, kBlocks, kPatched>(pass, memory).run();

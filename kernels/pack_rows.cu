@@ -1,7 +1,7 @@
 // Copies rows from the caller's table into their slots, and back.
 //
-// A thread owns a row, in the order of the side that is written. The gathers from the other side
-// bound it.
+// Threads follow the order of the side that is written. The gathers from the other side bound it.
+#include "cells.cuh"
 #include "tables.hpp"
 #include "tiles.cuh"
 
@@ -68,28 +68,65 @@ __global__ void pack_kernel(Table table, Segments all, const int* positions,
   });
 }
 
-__global__ void unpack_kernel(Segments all, Slots slots, Selection selection, Array values,
-                              Array weights) {
-  for_each(slots.row_count / selection.stride + 2, [&](int64_t index) {
-    const int64_t target = slots.first_row / selection.stride + index;
-    const int64_t source = selection.row(target) - slots.first_row;
-    if (target >= selection.count || source < 0 || source >= slots.row_count) return;
-    const int slot = slots.slot_of_row[source];
-    const Segment segment = segment_of(all.segments, all.count, slot);
-    const int row = slot - segment.slot;
-    const bool all_columns =
-        segment.width == values.shape[1] && segment.kind != Kind::kObservedSide;
-    const int count = segment.kind == Kind::kObservedSide ? slots.sizes[slot] : segment.width;
-    const std::uint16_t* const list = slots.lists + own_list(segment, row);
-    for (int column = 0, i = 0; column < values.shape[1]; ++column) {
-      const bool stored = all_columns || (i < count && list[i] == column);
-      const double value = stored ? slots.values.load(value_at(segment, row, i++)) : NAN;
-      values.store(values.offset(target, column), value);
+/// Where a row's values are.
+struct Source {
+  /// Takes the columns from `first` on, at most 32, into `stored`, and moves past the earlier ones.
+  __device__ void advance(int first, int columns) {
+    before += __popc(stored);
+    stored = count == columns ? kAllLanes : 0;
+    for (int i = before; count < columns && i < count && list[i] < first + 32; ++i) {
+      stored |= 1U << (list[i] - first);
     }
-    if (!weights) return;
+  }
+
+  [[nodiscard]] __device__ double value(const Slots& slots, int bit) const {
+    if (((stored >> bit) & 1U) == 0) return NAN;
+    const int i = before + __popc(stored & ((1U << bit) - 1));
+    return slots.values.load(values + (tile_row < 0 ? i : tile_offset(tile_row, i)));
+  }
+
+  int64_t values;
+  const std::uint16_t* list;  // of its stored columns, unless they are all
+  int count;
+  int tile_row;  // or -1 if its values are consecutive
+  int before;
+  std::uint32_t stored;
+};
+
+/// A block takes kThreads positions of the selection, from `begin` to before `end`.
+__global__ void __launch_bounds__(kThreads)
+    unpack_kernel(Segments all, Slots slots, Selection selection, int64_t begin, int64_t end,
+                  Array values, Array weights) {
+  __shared__ Source sources[kThreads];
+  const int64_t first = begin + int64_t{blockIdx.x} * kThreads;
+  const auto rows = static_cast<int>(min(end - first, int64_t{kThreads}));
+  const auto columns = static_cast<int>(values.shape[1]);
+  Source mine{};
+  if (static_cast<int>(threadIdx.x) < rows) {
+    const int slot = slots.slot_of_row[selection.row(first + threadIdx.x) - slots.first_row];
+    const Segment& segment = segment_of(all.segments, all.count, slot);
+    const int row = slot - segment.slot;
+    const bool tiles = segment.kind != Kind::kObservedSide;
+    mine = {.values = value_at(segment, tiles ? row - row % kTileRows : row, 0),
+            .list = slots.lists + own_list(segment, row),
+            .count = tiles ? segment.width : slots.sizes[slot],
+            .tile_row = tiles ? row % kTileRows : -1};
     const double weight = slots.weights == nullptr ? 1.0 : slots.weights[slot];
-    weights.store(weights.offset(target), segment.kind == Kind::kEmpty ? 0.0 : weight);
-  });
+    if (weights)
+      weights.store(weights.offset(first + threadIdx.x), segment.width == 0 ? 0.0 : weight);
+  }
+  for (int word = 0; word < columns; word += 32) {
+    mine.advance(word, columns);
+    __syncthreads();
+    sources[threadIdx.x] = mine;
+    __syncthreads();
+    copy_cells(
+        values, rows, min(32, columns - word),
+        [&](int row, int bit) { return sources[row].value(slots, bit); },
+        [&](int row, int bit, double value) {
+          values.store(values.offset(first + row, word + bit), value);
+        });
+  }
 }
 
 }  // namespace
@@ -102,8 +139,14 @@ void pack_rows(const Table& table, const Segments& segments, const int* position
 
 void unpack_rows(const Segments& segments, const Slots& slots, const Selection& selection,
                  const Array& values, const Array& weights, cudaStream_t stream) {
-  unpack_kernel<<<blocks_for(slots.row_count / selection.stride + 2), kThreads, 0, stream>>>(
-      segments, slots, selection, values, weights);
+  const auto first_from = [&](int64_t row) {
+    const int64_t run = row / selection.stride;
+    return std::min(selection.count, selection.row(run) < row ? run + 1 : run);
+  };
+  const int64_t begin = first_from(slots.first_row);
+  const int64_t end = first_from(slots.first_row + slots.row_count);
+  unpack_kernel<<<blocks_for(end - begin), kThreads, 0, stream>>>(segments, slots, selection, begin,
+                                                                  end, values, weights);
 }
 
 }  // namespace gpuem::kernels

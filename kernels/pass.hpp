@@ -90,9 +90,14 @@ void point_at_factors(const Factors& factors, cudaStream_t stream);
 /// After it: clears each factor's upper triangle, and sets each whitener to the identity.
 void ready_whiteners(const Factors& factors, cudaStream_t stream);
 
-/// Lays out the observed block of each matrix, and the means.
+enum class Part : std::uint8_t {
+  kObserved,  // the block of the observed columns
+  kSlopes,    // of conditionals: the missing columns' slopes on the observed ones
+};
+
+/// Lays out a part of each matrix, and the means in the pattern's order.
 void arrange_projections(const Mixtures& mixtures, const Patterns& patterns,
-                         const Matrices& matrices, bool single, const Projections& out,
+                         const Matrices& matrices, Part part, bool single, const Projections& out,
                          cudaStream_t stream);
 
 void find_constants(const Factors& factors, const Patterns& patterns, int components,
@@ -244,8 +249,9 @@ void condition_wide(const Factors& factors, const Patterns& patterns, const Matr
 
 /// These write the outputs' `completed` and `variances` at the batch's gaps, from its
 /// responsibilities. Rows of their own, and empty ones, need the fills and the kept inverses.
-void impute_shared(const Batch& batch, const Mixtures& mixtures, const Patterns& patterns,
-                   const Matrices& conditionals, const RowOutputs& outputs, cudaStream_t stream);
+void impute_shared(const Batch& batch, int components, const Patterns& patterns,
+                   const Projections& slopes, const Matrices& conditionals,
+                   const RowOutputs& outputs, cudaStream_t stream);
 void impute_own(const Blocks& blocks, const RowOutputs& outputs, cudaStream_t stream);
 
 }  // namespace gpuem::kernels

@@ -56,116 +56,144 @@ struct Total {
   int label;
 };
 
-/// One row of one model.
+struct Parameters {
+  Batch batch;
+  Mixtures mixtures;
+  RowOutputs outputs;
+  Spread spread;
+  bool weigh;
+  bool empty;
+};
+
+/// A thread's runs of one row and model.
 template <class T>
-struct Row {
+class Row {
+ public:
+  /// `index` is the row's place in the spread's order.
+  __device__ __forceinline__ Row(const Parameters& pass, int index, int begin)
+      : pass_(pass),
+        components_(pass.mixtures.shape.components),
+        base_(static_cast<int>(blockIdx.y) * components_),
+        begin_(begin),
+        step_(pass.spread.sharers * kRun) {
+    const Batch& batch = pass.batch;
+    if (index >= pass.spread.count) return;
+    const int slot = pass.spread.by_row ? batch.slot_of_row[index] : batch.first_slot + index;
+    if (slot < batch.first_slot || slot >= batch.first_slot + batch.slot_count) return;
+    scores_ = batch.scores.as<T>() + batch.score_at(base_, slot);
+    source_ = pass.spread.by_row ? index : batch.rows[slot];
+    if (source_ != kPaddingSlot) terms_ = RowTerms(batch, slot, pass.mixtures.replicate(base_));
+  }
+
+  [[nodiscard]] __device__ __forceinline__ Total<T> total() {
+    if (source_ == kPaddingSlot || begin_ >= components_) return {Total<T>::kLowest, 0, 0};
+    read(begin_);
+    Total<T> sum = run_;
+    for (int first = begin_ + step_; first < components_; first += step_) {
+      read(first);
+      sum.merge(run_);
+    }
+    return sum;
+  }
+
+  /// Given the total of all its threads. Returns the thread's share of the log-likelihood.
+  __device__ __forceinline__ double write(Total<T> total) {
+    if (source_ == kPaddingSlot) {
+      for (int k = begin_ / kRun; scores_ != nullptr && k < components_; k += step_ / kRun)
+        score(k) = 0;
+      return 0;
+    }
+    const int64_t row = pass_.batch.first_row + source_;
+    double undrawn = pass_.outputs.draw_labels ? pass_.outputs.pick(row) : 0;
+    for (int first = begin_; first < components_; first += step_) {
+      if (components_ > step_) read(first);
+      const T scale =
+          reciprocal(total.sum) * (components_ > kRun ? decay(run_.top - total.top) : 1);
+#pragma unroll
+      for (int u = 0; u < kRun; ++u) {
+        if (first + u >= components_) break;
+        store(row, first + u, densities_[u], shares_[u] * scale);
+        if (undrawn <= 0) continue;
+        undrawn -= shares_[u] * scale;
+        if (undrawn <= 0) total.label = first + u;
+      }
+    }
+    if (begin_ != 0) return 0;
+    const double loglik = pass_.empty ? 0.0 : static_cast<double>(total.top) + log(total.sum);
+    pass_.outputs.store_row(row, loglik, total.label);
+    return terms_.weight * loglik;
+  }
+
+ private:
+  [[nodiscard]] __device__ __forceinline__ T& score(int k) const {
+    return scores_[int64_t{k} * pass_.batch.slot_count];
+  }
+
   /// Reads the run of components from `first`.
   __device__ __forceinline__ void read(int first) {
-    const int count = mixtures.shape.components - first;
-    run = {Total<T>::kLowest, 0, first};
+    const int count = components_ - first;
+    run_ = {Total<T>::kLowest, 0, first};
 #pragma unroll
-    for (int u = 0; u < kRun; ++u) densities[u] = u < count && scored ? score(first + u) : T{0};
+    for (int u = 0; u < kRun; ++u)
+      densities_[u] = u < count && !pass_.empty ? score(first + u) : T{0};
 #pragma unroll
     for (int u = 0; u < kRun; ++u) {
-      shares[u] = -T{INFINITY};
-      if (u >= count || !terms.allows(first + u)) continue;
-      shares[u] = densities[u] + static_cast<T>(mixtures.log_weight(base + first + u));
-      if (shares[u] > run.top) run = {shares[u], 0, first + u};
+      shares_[u] = -T{INFINITY};
+      if (u >= count || !terms_.allows(first + u)) continue;
+      shares_[u] = densities_[u] + static_cast<T>(pass_.mixtures.log_weight(base_ + first + u));
+      if (shares_[u] > run_.top) run_ = {shares_[u], 0, first + u};
     }
 #pragma unroll
     for (int u = 0; u < kRun; ++u) {
       if (u % 2 == 0 && u >= count) break;
-      shares[u] = decay(shares[u] - run.top);
-      run.sum += shares[u];
+      shares_[u] = decay(shares_[u] - run_.top);
+      run_.sum += shares_[u];
     }
   }
 
-  [[nodiscard]] __device__ __forceinline__ T& score(int k) const {
-    return batch.scores.as<T>()[batch.score_at(base + k, slot)];
+  __device__ __forceinline__ void store(int64_t row, int k, T density, T responsibility) const {
+    if (pass_.weigh) {
+      score(k) = responsibility * static_cast<T>(terms_.weight);
+      return;
+    }
+    if (pass_.outputs.completed) score(k) = responsibility;
+    const bool prior = pass_.empty && terms_.known < 0;
+    pass_.outputs.store_component(row, k, density,
+                                  prior ? pass_.mixtures.weight(k) : responsibility);
   }
 
-  const Batch& batch;
-  const Mixtures& mixtures;
-  int base;
-  int slot;
-  bool scored;
-  RowTerms terms;
-  T densities[kRun];
-  T shares[kRun];  // of exp(run.top)
-  Total<T> run;
+  const Parameters& pass_;
+  int components_;
+  int base_;
+  int begin_;
+  int step_;
+  T* scores_ = nullptr;  // null for a row outside the batch
+  std::uint32_t source_ = kPaddingSlot;
+  RowTerms terms_;
+  T densities_[kRun];
+  T shares_[kRun];  // of exp(run_.top)
+  Total<T> run_;
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads)
-    softmax_kernel(const __grid_constant__ Batch batch, const __grid_constant__ Mixtures mixtures,
-                   const __grid_constant__ RowOutputs outputs, Spread spread, bool weigh,
-                   bool empty, double* partials) {
+__global__ void __launch_bounds__(kThreads, 3)
+    softmax_kernel(const __grid_constant__ Parameters pass, double* partials) {
   __shared__ Total<T> shared[kThreads];
-  const int components = mixtures.shape.components;
-  const int base = static_cast<int>(blockIdx.y) * components;
-  const int width = kThreads / spread.sharers;
+  const int sharers = pass.spread.sharers;
+  const int width = kThreads / sharers;
   const int place = static_cast<int>(threadIdx.x) % width;
-  const int begin = static_cast<int>(threadIdx.x) / width * kRun;
-  const int step = spread.sharers * kRun;
   double loglik = 0;
-  for (int i = blockIdx.x * width + place; i - place < spread.count; i += gridDim.x * width) {
-    const int slot = i >= spread.count ? -1
-                     : spread.by_row   ? batch.slot_of_row[i]
-                                       : batch.first_slot + i;
-    const bool inside = slot >= batch.first_slot && slot < batch.first_slot + batch.slot_count;
-    const std::uint32_t source = !inside ? kPaddingSlot : spread.by_row ? i : batch.rows[slot];
-    const bool live = source != kPaddingSlot;
-    Row<T> row{batch, mixtures, base, slot, !empty};
-    if (live) row.terms = RowTerms(batch, slot, mixtures.replicate(base));
-
-    Total<T> total{Total<T>::kLowest, 0, 0};
-    for (int first = begin; live && first < components; first += step) {
-      row.read(first);
-      if (first == begin) {
-        total = row.run;
-      } else {
-        total.merge(row.run);
-      }
-    }
-    if (spread.sharers > 1) {
+  for (int first = blockIdx.x * width; first < pass.spread.count; first += gridDim.x * width) {
+    Row<T> row(pass, first + place, static_cast<int>(threadIdx.x) / width * kRun);
+    Total<T> total = row.total();
+    if (sharers > 1) {
       shared[threadIdx.x] = total;
       __syncthreads();
       total = shared[place];
-      for (int other = 1; other < spread.sharers; ++other)
-        total.merge(shared[other * width + place]);
+      for (int other = 1; other < sharers; ++other) total.merge(shared[other * width + place]);
       __syncthreads();
     }
-    if (!live) {
-      for (int k = begin / kRun; inside && k < components; k += spread.sharers) row.score(k) = 0;
-      continue;
-    }
-
-    const int64_t target = batch.first_row + source;
-    double undrawn = outputs.draw_labels ? outputs.pick(target) : 0;
-    for (int first = begin; first < components; first += step) {
-      if (components > step) row.read(first);
-      T scale = reciprocal(total.sum);
-      if (components > kRun) scale *= decay(row.run.top - total.top);
-#pragma unroll
-      for (int u = 0; u < kRun; ++u) {
-        const int k = first + u;
-        if (k >= components) break;
-        const T responsibility = row.shares[u] * scale;
-        if (weigh) {
-          row.score(k) = responsibility * static_cast<T>(row.terms.weight);
-          continue;
-        }
-        if (outputs.completed) row.score(k) = responsibility;
-        const bool prior = empty && row.terms.known < 0;
-        outputs.store_component(target, k, row.densities[u],
-                                prior ? mixtures.weight(k) : responsibility);
-        if (undrawn > 0 && (undrawn -= responsibility) <= 0) total.label = k;
-      }
-    }
-    if (begin != 0) continue;
-    const double row_loglik = empty ? 0.0 : static_cast<double>(total.top) + log(total.sum);
-    outputs.store_row(target, row_loglik, total.label);
-    loglik += row.terms.weight * row_loglik;
+    loglik += row.write(total);
   }
   loglik = block_sum(loglik);
   if (threadIdx.x == 0) partials[blockIdx.x * gridDim.y + blockIdx.y] = loglik;
@@ -195,7 +223,7 @@ void softmax(const Batch& batch, const Mixtures& mixtures, const RowOutputs& out
   const auto kernel = batch.values.single ? softmax_kernel<float> : softmax_kernel<double>;
   const Spread spread(batch, mixtures.shape, outputs);
   kernel<<<dim3(spread.blocks, mixtures.shape.models), kThreads, 0, stream>>>(
-      batch, mixtures, outputs, spread, weigh, empty, partials);
+      {batch, mixtures, outputs, spread, weigh, empty}, partials);
 }
 
 void assign_rows(const Batch& batch, const Assignment& assignment, int components,

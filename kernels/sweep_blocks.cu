@@ -56,7 +56,8 @@ class Block {
 #pragma unroll
       for (int b = 0; b < a; ++b) at(a, b) = rows_[a] < 0 ? 0.0 : item.entry(rows_[a], columns_[b]);
       const int low = min(rows_[a], columns_[a]);
-      at(a, a) = low < 0 ? (p_ == q_ ? 1.0 : 0.0) : item.entry(max(rows_[a], columns_[a]), low);
+      const double padding = p_ == q_ ? 1 : 0;
+      at(a, a) = low < 0 ? padding : item.entry(max(rows_[a], columns_[a]), low);
     }
   }
 
@@ -90,14 +91,7 @@ class Block {
                                       Column<kSide, kSteps>& buffer) {
     double scales[kSteps];
     double solution[kSteps];
-    if (kSide > 1 && observed) {
-      meet();
-      if (q_ == 0) {
-#pragma unroll
-        for (int a = 0; a < kSteps; ++a) buffer.entries[p_][a] = right_side_[a];
-      }
-      meet();
-    }
+    if (kSide > 1 && observed) publish_solution(buffer);
     if (responsibility == 0) return;
 #pragma unroll
     for (int b = 0; b < kSteps; ++b) {
@@ -138,6 +132,15 @@ class Block {
     } else if (kSide > 1) {
       __syncwarp();
     }
+  }
+
+  __device__ __forceinline__ void publish_solution(Column<kSide, kSteps>& buffer) const {
+    meet();
+    if (q_ == 0) {
+#pragma unroll
+      for (int a = 0; a < kSteps; ++a) buffer.entries[p_][a] = right_side_[a];
+    }
+    meet();
   }
 
   /// The pivot's row and column are cleared, so that one update serves every entry.
@@ -239,9 +242,9 @@ void launch(const Blocks& blocks, const Segment& piece, Sweep sweep, cudaStream_
   // The smallest square that keeps a thread's share to 8 x 8.
   constexpr int kSide = static_cast<int>(std::bit_ceil<unsigned>(ceil_div(kCapacity, 8)));
   constexpr int kSteps = kCapacity / kSide;
-  const auto kernel = sweep == Sweep::kScore   ? sweep_kernel<kSide, kSteps, Sweep::kScore>
-                      : sweep == Sweep::kSolve ? sweep_kernel<kSide, kSteps, Sweep::kSolve>
-                                               : sweep_kernel<kSide, kSteps, Sweep::kInvert>;
+  auto kernel = sweep_kernel<kSide, kSteps, Sweep::kScore>;
+  if (sweep == Sweep::kSolve) kernel = sweep_kernel<kSide, kSteps, Sweep::kSolve>;
+  if (sweep == Sweep::kInvert) kernel = sweep_kernel<kSide, kSteps, Sweep::kInvert>;
   const int items = piece.rows * blocks.mixtures.shape.all_components();
   const int grid = ceil_div(items, block_threads(kSide) / (kSide * kSide));
   kernel<<<grid, block_threads(kSide), 0, stream>>>(blocks, piece);

@@ -27,6 +27,7 @@ struct Centre<double> {
   Centre() = default;
   __device__ Centre(double mean) : value(mean) {}
   [[nodiscard]] __device__ double from(double x) const { return x - value; }
+  [[nodiscard]] __device__ double whole() const { return value; }
 
   double value;
 };
@@ -37,6 +38,7 @@ struct alignas(8) Centre<float> {
   __device__ Centre(double mean)
       : high(static_cast<float>(mean)), low(static_cast<float>(mean - high)) {}
   [[nodiscard]] __device__ float from(float x) const { return (x - high) - low; }
+  [[nodiscard]] __device__ double whole() const { return static_cast<double>(high) + low; }
 
   float high;
   float low;

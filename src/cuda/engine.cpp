@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
 #include "algebra.hpp"
 #include "workspace.hpp"
@@ -28,7 +27,7 @@ class DeviceEngine final : public Engine {
         totals_{job.shape, space_.totals},
         sent_(mixtures_.size()),
         received_(totals_.size()) {
-    if (!is_narrow(job.shape)) algebra_.emplace(queue);
+    if (!is_narrow(job.shape)) algebra_ = std::make_unique<Algebra>(queue);
   }
 
   DeviceEngine(const DeviceEngine&) = delete;
@@ -110,7 +109,8 @@ class DeviceEngine final : public Engine {
     gather_covariances(mixtures_, patterns, factors.factors, stream_);
     algebra_->factor(factors);
     if (whiteners.fragments == nullptr) return;
-    arrange_projections(mixtures_, patterns, factors.whiteners, single(), whiteners, stream_);
+    arrange_projections(mixtures_, patterns, factors.whiteners, Part::kObserved, single(),
+                        whiteners, stream_);
     find_constants(factors, patterns, components_, whiteners.constants, stream_);
   }
 
@@ -130,7 +130,8 @@ class DeviceEngine final : public Engine {
     if (observed_side) arrange_side(mixtures_, precisions, space_.observed_side, stream_);
     if (!missing_side) return;
     arrange_side(mixtures_, precisions, space_.missing_side, stream_);
-    arrange_projections(mixtures_, whole, precisions, single(), space_.precisions, stream_);
+    arrange_projections(mixtures_, whole, precisions, Part::kObserved, single(), space_.precisions,
+                        stream_);
   }
 
   void run(const Step& step) const {
@@ -141,7 +142,10 @@ class DeviceEngine final : public Engine {
       return impute(step, blocks_of(step, space_.observed_side));
     }
     run_tiles(step);
-    if (!job_.outputs.completed || !step.own_factors) return;
+    if (job_.outputs.completed && step.own_factors) impute_patterns(step);
+  }
+
+  void impute_patterns(const Step& step) const {
     const Patterns patterns = patterns_of(step);
     const Matrices conditionals = space_.scratch.spare(columns_);
     if (algebra_) {
@@ -149,7 +153,11 @@ class DeviceEngine final : public Engine {
     } else {
       condition_narrow(mixtures_, patterns, conditionals, stream_);
     }
-    impute_shared(space_.batch(step), mixtures_, patterns, conditionals, job_.outputs, stream_);
+    const Projections& slopes = space_.pattern_whiteners;  // which have done their work
+    arrange_projections(mixtures_, patterns, conditionals, Part::kSlopes, single(), slopes,
+                        stream_);
+    impute_shared(space_.batch(step), components_, patterns, slopes, conditionals, job_.outputs,
+                  stream_);
   }
 
   [[nodiscard]] Blocks blocks_of(const Step& step, const Side& side) const {
@@ -305,7 +313,7 @@ class DeviceEngine final : public Engine {
   Statistics totals_;
   PinnedMemory sent_;
   PinnedMemory received_;
-  std::optional<Algebra> algebra_;  // for wide tables
+  std::unique_ptr<Algebra> algebra_;  // for wide tables
   bool running_ = false;
 };
 
