@@ -13,9 +13,8 @@ namespace {
 // A component with fewer rows than this is not worth extrapolating.
 constexpr double kLeastRows = 1e-3;
 
-// Reaches, in standard deviations: of an EM step that may be learnt from, and of an extrapolation.
+// Reaches, in standard deviations: of an EM step that may be learnt from, and of any other step.
 constexpr double kNearTop = 0.6;
-constexpr double kFirstRadius = 0.5;
 constexpr double kLargestRadius = 1;
 
 constexpr int kMostRefusals = 3;
@@ -53,7 +52,6 @@ Climb::Climb(Start start, int64_t iterations, const Summary& summary, const Floo
       trial_image_(best_),
       trial_frame_(best_.components, best_.columns, kLeastRows / row_count(summary)),
       step_(frame_.gradient().size()),
-      radius_(kFirstRadius),
       accelerator_(step_.size()),
       outlook_(options.ridge > 0),
       iterations_(iterations) {

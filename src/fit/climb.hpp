@@ -41,6 +41,8 @@ class Climb {
   [[nodiscard]] bool failed() const;
 
  private:
+  static constexpr double kFirstRadius = 0.5;
+
   void warm_up(const Statistics& statistics, int model, Workers workers);
   void take_em_step(const Statistics& statistics, int model, Mixture& image, Workers workers);
   [[nodiscard]] double rounding() const;
@@ -63,9 +65,9 @@ class Climb {
   Mixture trial_image_;
   Frame trial_frame_;
 
-  Eigen::VectorXd step_;  // from the best to the trial
-  double length_ = 1;     // of the step, as a share of the one proposed
-  double radius_;         // the reach that a step may have
+  Eigen::VectorXd step_;          // from the best to the trial
+  double length_ = 1;             // of the step, as a share of the one proposed
+  double radius_ = kFirstRadius;  // the reach that a step may have
   bool extrapolated_ = false;
   int refusals_ = 0;  // in a row
   int failures_ = 0;  // EM steps in a row whose statistics were not finite

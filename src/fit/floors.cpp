@@ -15,6 +15,8 @@ constexpr double kNear = 2;
 // A constant column has no spread to measure by, so its variance is this share of its square.
 constexpr double kConstantVariance = 1e-10;
 
+constexpr int kMostTries = 25;
+
 }  // namespace
 
 Floors::Limits Floors::limits_of(Type precision) {
@@ -120,9 +122,10 @@ bool Floors::raise(Mixture& mixture, int k, Scratch& scratch) const {
   if (exceeds(mixture, k, 1, scratch)) return raised;
   clip(mixture, k, scratch);
   // Rounding in very wide matrices, or sums that cancelled, can leave it short even now.
-  for (double share = limits_.least_share; share < 1e3 && !exceeds(mixture, k, 0.25, scratch);
-       share *= 4) {
+  double share = limits_.least_share;
+  for (int tries = 0; tries < kMostTries && !exceeds(mixture, k, 0.25, scratch); ++tries) {
     variances *= 1 + share;
+    share *= 4;
   }
   return true;
 }

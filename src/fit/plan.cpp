@@ -19,7 +19,7 @@ constexpr int kMostEntrants = 6;
 // A stage may cost this many multiply-adds, about a second of one core, or this many passes over
 // all rows if that is more. Many components have more optima, and get up to four times the first.
 constexpr double kFreeWork = 1e10;
-constexpr double kFullPasses = 8;
+constexpr double kFullPasses = 24;
 
 constexpr double kPassesOfStart = 25;  // on average, as most are dropped early
 constexpr double kPassesOfEntrant = 8;
@@ -35,9 +35,14 @@ double sample_size(const Summary& summary, int components) {
   const double observed = observed_share(summary);
   const double rarest =
       std::ranges::min(summary.columns, {}, &ColumnSummary::weight).weight / summary.weight;
-  const double each = 300.0 + 20 * summary.dimension();
-  return std::max(std::max(2000.0, components * each) / std::max(0.1, observed * observed),
-                  components * 50 / rarest);
+  const double d = summary.dimension();
+  const double sparseness = 1 / std::max(0.1, observed * observed);
+  const double least = std::max(std::max(2000.0, components * (300 + 20 * d)) * sparseness,
+                                components * 50 / rarest);
+  // With few rows for each parameter, chance outweighs the gap between overlapping clusters. Eight
+  // are worth having, as long as the sample is still a small part of the table.
+  const double ample = components * (300 + 20 * d + 4 * d * d) * sparseness;
+  return std::max(least, std::min(ample, static_cast<double>(summary.usable_rows) / kGrowth));
 }
 
 /// The multiply-adds of one model in a pass over one row in `stride`, with the host's share.

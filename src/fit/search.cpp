@@ -85,12 +85,15 @@ std::vector<Start> regrow(Stage& stage, int first, int count, Setting& setting) 
 
 void run_moves(Stage& stage, const Plan::Stage& plan, int reserves, Setting& setting) {
   constexpr double kImprovement = 0.1;
+  constexpr double kOverrun = 4;
   Race& race = stage.race;
   for (int tried = 0, failures = 0; failures < plan.patience; tried += plan.moves) {
     // Moves from a leader that is at the iteration limit would carry it past the limit.
     const int64_t iterations = race.leader().climb->iterations();
     if (setting.progress.cancelled() || iterations >= stage.rules.iterations) return;
-    if (tried > 0 && static_cast<double>(race.passes()) > plan.passes) return;
+    // A poor optimum is also slow to reach on all rows, so moves that pay may overrun the budget.
+    const double allowed = failures == 0 ? kOverrun * plan.passes : plan.passes;
+    if (tried > 0 && static_cast<double>(race.passes()) > allowed) return;
     race.keep(reserves);
     const int faults = race.leader().faults;
     const double loglik = race.leader().climb->loglik();
