@@ -74,6 +74,7 @@ std::vector<Flag> health_flags(const Mixture& mixture, const Summary& summary, c
                                Workers workers) {
   const Diagnosis diagnosis = diagnose(mixture, summary, floors, workers);
   std::vector<Flag> flags;
+  flags.reserve(diagnosis.constant_columns.size());
   for (const int j : diagnosis.constant_columns) {
     flags.push_back(
         {Kind::kConstantColumn,

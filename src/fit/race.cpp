@@ -71,6 +71,7 @@ std::vector<Mixture> Race::run_aside(std::vector<Start> starts, int passes) {
   std::vector<Entrant> aside;
   std::vector<Entrant*> running;
   aside.reserve(starts.size());
+  running.reserve(starts.size());
   for (Start& start : starts) running.push_back(&aside.emplace_back(entrant(std::move(start), 0)));
   trials_.clear();  // the engine is for another shape
   for (int pass = 0; pass < passes && !aside.empty() && !setting_.progress.cancelled(); ++pass) {

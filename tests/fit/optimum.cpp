@@ -42,7 +42,8 @@ BACKEND_TEST_CASE("The default fit reaches the optimum of each reference case", 
   for (const Case& reference : full_covariance_cases()) {
     const Data data(reference.table, device);
     const int64_t components = reference.optimum.components();
-    for (uint64_t seed = 0; seed < (components == 1 ? 1 : 5); ++seed) {
+    const uint64_t seeds = components == 1 ? 1 : 5;
+    for (uint64_t seed = 0; seed < seeds; ++seed) {
       CAPTURE(reference.name, seed);
       int64_t passes = 0;
       FitOptions options = seeded(seed);
