@@ -17,17 +17,24 @@ gpuem_status run_guarded(gpuem_call* call, const void* closure,
     call = &defaults;
   }
   if (call->size < sizeof *call) return GPUEM_INVALID_ARGUMENT;  // no place for a message
+  Naming naming{call->index_base};
   const auto report = [&](gpuem_status status, const char* text) {
-    number_indices(text, call->index_base, call->message, sizeof call->message);
+    spell_out(text, naming, call->message);
     return status;
   };
   if (call->threads < 0) return report(GPUEM_INVALID_ARGUMENT, "threads must not be negative");
   if (call->index_base != 0 && call->index_base != 1) {
     return report(GPUEM_INVALID_ARGUMENT, "index_base must be 0 or 1");
   }
+  if (call->column_name_count < 0) {
+    return report(GPUEM_INVALID_ARGUMENT, "column_name_count must not be negative");
+  }
+  if (call->column_names != nullptr) {
+    naming.column_names = std::span(call->column_names, call->column_name_count);
+  }
   try {
     check_size(*call, "gpuem_call");
-    Call context{{call->stream, Team(std::min(call->threads, kMostThreads))}, call->index_base};
+    Call context{{call->stream, Team(std::min(call->threads, kMostThreads))}, naming};
     invoke(closure, context);
     return report(GPUEM_OK, "");
   } catch (const Error& error) {

@@ -17,9 +17,7 @@ struct gpuem_model : gpuem::Model {};
 
 namespace gpuem::capi {
 
-struct Call : Context {
-  int index_base;
-};
+struct Call : Context, Naming {};
 
 template <class T>
 T& required(T* pointer, const char* name) {

@@ -34,7 +34,8 @@ std::vector<int> checked_known(const gpuem_array* known, int columns, Call& cont
     }
     chosen[i] = static_cast<int>(column);
     if (seen[chosen[i]]) {
-      fail(Failure::kInvalidArgument, "column ", Index{chosen[i]}, " is listed twice as known");
+      fail(Failure::kInvalidArgument, "column ", ColumnIndex{chosen[i]},
+           " is listed twice as known");
     }
     seen[chosen[i]] = true;
   }
@@ -100,7 +101,7 @@ gpuem_status gpuem_model_flag(const gpuem_model* model, int64_t index, gpuem_fla
              .kind = static_cast<int32_t>(source.kind),
              .component = source.component,
              .columns = {source.column, source.other_column}};
-    number_indices(source.text.c_str(), context.index_base, flag->message, sizeof flag->message);
+    spell_out(source.text.c_str(), context, flag->message);
   });
 }
 

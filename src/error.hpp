@@ -1,8 +1,9 @@
-// Failures, and messages whose indices are numbered only once the caller's convention is known.
+// Failures, and messages whose indices are spelled out only once the caller's convention is known.
 #pragma once
 
 #include <cstdint>
 #include <exception>
+#include <span>
 #include <sstream>
 #include <string>
 #include <utility>
@@ -29,16 +30,23 @@ enum class Failure : std::int32_t {
   kNewerFile,
 };
 
-/// A row, column, component or label in a message, counted from 0.
+/// A row, component or label in a message, counted from 0.
 struct Index {
   std::int64_t value;
 };
 
-/// Streams as this mark and then the digits.
-inline constexpr char kIndexMark = '\x01';
-std::ostream& operator<<(std::ostream& text, Index index);
+/// A column in a message, counted from 0. The caller may have a name for it.
+struct ColumnIndex {
+  std::int64_t value;
+};
 
-/// The parts, streamed together. Pass the result through `number_indices` before a user sees it.
+/// Each streams as its mark and then the digits.
+inline constexpr char kIndexMark = '\x01';
+inline constexpr char kColumnMark = '\x02';
+std::ostream& operator<<(std::ostream& text, Index index);
+std::ostream& operator<<(std::ostream& text, ColumnIndex column);
+
+/// The parts, streamed together. Pass the result through `spell_out` before a user sees it.
 template <class... Parts>
 std::string message(const Parts&... parts) {
   std::ostringstream text;
@@ -47,9 +55,15 @@ std::string message(const Parts&... parts) {
   return text.str();
 }
 
-/// Writes the message into `out`, cut to `size` with its terminator, counting each Index from
-/// `base`. Allocates nothing, so that it can report a lack of memory.
-void number_indices(const char* message, int base, char* out, std::size_t size) noexcept;
+/// How a caller refers to things.
+struct Naming {
+  int index_base = 0;
+  std::span<const char* const> column_names{};  // UTF-8; any may be null or empty
+};
+
+/// Writes the message into `out` with its terminator, in the caller's terms. A long name or message
+/// is cut between two characters. Allocates nothing, so that it can report a lack of memory.
+void spell_out(const char* message, const Naming& naming, std::span<char> out) noexcept;
 
 class Error : public std::exception {
  public:

@@ -81,7 +81,7 @@ void check_means(const Mixture& mixture) {
     for (int column = 0; column < mixture.columns; ++column) {
       if (!std::isfinite(mixture.mean(k)[column])) {
         fail(Failure::kNotFinite, "the mean of component ", Index{k}, " is ",
-             mixture.mean(k)[column], " in column ", Index{column}, "; it must be finite");
+             mixture.mean(k)[column], " in column ", ColumnIndex{column}, "; it must be finite");
       }
     }
   }

@@ -10,7 +10,7 @@ void check_table(const Summary& summary) {
   if (summary.first_infinite_cell != kNowhere) {
     fail(Failure::kNotFinite, "the data has an infinite value at row ",
          Index{summary.first_infinite_cell / summary.dimension()}, ", column ",
-         Index{summary.first_infinite_cell % summary.dimension()}, "; mark a gap with NaN");
+         ColumnIndex{summary.first_infinite_cell % summary.dimension()}, "; mark a gap with NaN");
   }
   if (summary.first_invalid_weight != kNowhere) {
     fail(Failure::kInvalidWeights, "the weight of row ", Index{summary.first_invalid_weight},
@@ -19,14 +19,14 @@ void check_table(const Summary& summary) {
   constexpr double kLargest = 1e140;
   for (int column = 0; column < summary.dimension(); ++column) {
     if (summary.columns[column].magnitude > kLargest) {
-      fail(Failure::kLimitExceeded, "column ", Index{column}, " has a value of size ",
+      fail(Failure::kLimitExceeded, "column ", ColumnIndex{column}, " has a value of size ",
            summary.columns[column].magnitude, ", past the limit of ", kLargest,
            " that keeps variances finite; rescale it, or mark the value as missing");
     }
     const double size = std::max(1.0, summary.columns[column].magnitude);
     if (!(summary.columns[column].weight * size * size < 1e300)) {
       fail(Failure::kInvalidWeights, "the row weights are so large that sums over column ",
-           Index{column}, " overflow; rescale them");
+           ColumnIndex{column}, " overflow; rescale them");
     }
   }
 }

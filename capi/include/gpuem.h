@@ -79,6 +79,10 @@ typedef struct gpuem_call {
   void* stream;       /**< A cudaStream_t. Default: null, the default stream. */
   int32_t threads;    /**< Most CPU threads. Default 0: all that the process may use. */
   int32_t index_base; /**< The first index in labels and messages: 0 (default) or 1. */
+  const char* const*
+      column_names;          /**< UTF-8 texts by which messages name the columns. Default: null. */
+  int64_t column_name_count; /**< Their number. A column past it, or whose name is null or empty,
+                                keeps its index. */
   char message[GPUEM_MESSAGE_SIZE]; /**< Out: the cause of a failure, or "" after success. */
 } gpuem_call;
 

@@ -76,7 +76,10 @@ def _struct(name: str, **members: Any) -> Callable[..., Any]:
     return construct
 
 
-_call = _struct("call", stream=c_void_p, threads=c_int32, index_base=c_int32, message=_MESSAGE)
+_call = _struct(
+    "call", stream=c_void_p, threads=c_int32, index_base=c_int32, column_names=c_void_p,
+    column_name_count=c_int64, message=_MESSAGE,
+)  # fmt: skip
 _flag = _struct("flag", kind=c_int32, component=c_int32, columns=c_int32 * 2, message=_MESSAGE)
 _data_options = _struct(
     "data_options", device=c_int32, precision=c_int32, missing_value=c_double,

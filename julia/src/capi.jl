@@ -76,6 +76,8 @@ end
     stream::Ptr{Cvoid}
     threads::Int32
     index_base::Int32
+    column_names::Ptr{Cstring}
+    column_name_count::Int64
     message::Message
 end
 

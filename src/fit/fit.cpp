@@ -30,7 +30,7 @@ void check_enough(const Summary& summary, int components) {
   }
   for (int j = 0; j < summary.dimension(); ++j) {
     if (summary.columns[j].weight == 0) {
-      fail(Failure::kNotEnoughData, "column ", Index{j}, " is never observed");
+      fail(Failure::kNotEnoughData, "column ", ColumnIndex{j}, " is never observed");
     }
   }
 }

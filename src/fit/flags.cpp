@@ -30,8 +30,8 @@ Flag collapse_flag(const Mixture& mixture, int k, const Summary& summary, const 
   for (int j = 0; j < mixture.columns; ++j) {
     if (floors.pinned(mixture, k, j) && summary.columns[j].minimum < summary.columns[j].maximum) {
       return {Kind::kCollapsed,
-              message(opening, "its ", rows, " rows have next to no spread in column ", Index{j},
-                      closing),
+              message(opening, "its ", rows, " rows have next to no spread in column ",
+                      ColumnIndex{j}, closing),
               k, j};
     }
   }
@@ -57,7 +57,7 @@ void flag_unidentified(const Summary& summary, std::vector<Flag>& flags) {
     for (int b = a + 1; b < summary.dimension(); ++b) {
       if (summary.observed_together(a, b) || ++pairs > kMostPairs) continue;
       flags.push_back({Kind::kUnidentified,
-                       message("columns ", Index{a}, " and ", Index{b},
+                       message("columns ", ColumnIndex{a}, " and ", ColumnIndex{b},
                                " are never observed together, so their covariance is not "
                                "identified and has no finite standard error"),
                        -1, a, b});
@@ -78,16 +78,17 @@ std::vector<Flag> health_flags(const Mixture& mixture, const Summary& summary, c
   for (const int j : diagnosis.constant_columns) {
     flags.push_back(
         {Kind::kConstantColumn,
-         message("column ", Index{j}, " is constant, so the data gives it no variance, ",
+         message("column ", ColumnIndex{j}, " is constant, so the data gives it no variance, ",
                  "and its share of the log-likelihood is arbitrary"),
          -1, j});
   }
   for (const auto [column, on] : diagnosis.collinear_columns) {
-    flags.push_back({Kind::kCollinear,
-                     message("column ", Index{column}, " is, where observed, a linear function of ",
-                             "others, chiefly column ", Index{on}, "; the covariances are held at ",
-                             "a floor, which inflates the log-likelihood"),
-                     -1, column, on});
+    flags.push_back(
+        {Kind::kCollinear,
+         message("column ", ColumnIndex{column}, " is, where observed, a linear function of ",
+                 "others, chiefly column ", ColumnIndex{on}, "; the covariances are held at ",
+                 "a floor, which inflates the log-likelihood"),
+         -1, column, on});
   }
   for (int k = 0; k < mixture.components; ++k) {
     if (diagnosis.components[k] == Health::kCollapsed) {

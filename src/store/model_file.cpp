@@ -98,6 +98,7 @@ void add_flags(const std::vector<Flag>& flags, Record& record) {
     columns.numbers.push_back(flag.column);
     columns.numbers.push_back(flag.other_column);
     std::ranges::replace(messages.texts.emplace_back(flag.text), kIndexMark, '#');
+    std::ranges::replace(messages.texts.back(), kColumnMark, '@');
   }
   record.insert(record.end(), {kinds, components, columns, messages});
 }
@@ -245,7 +246,9 @@ Mixture mixture_in(const Record& record) {
 
 std::string with_index_marks(std::string text) {
   for (std::size_t i = 0; i + 1 < text.size(); ++i) {
-    if (text[i] == '#' && text[i + 1] >= '0' && text[i + 1] <= '9') text[i] = kIndexMark;
+    if (text[i + 1] < '0' || text[i + 1] > '9') continue;
+    if (text[i] == '#') text[i] = kIndexMark;
+    if (text[i] == '@') text[i] = kColumnMark;
   }
   return text;
 }

@@ -61,12 +61,14 @@ static_assert(GPUEM_CONVERGED == 1);
 static_assert(GPUEM_ITERATION_LIMIT == 2);
 static_assert(GPUEM_CANCELLED == 3);
 
-static_assert(sizeof(gpuem_call) == 536);
+static_assert(sizeof(gpuem_call) == 552);
 FIELD(gpuem_call, size, 0, size_t);
 FIELD(gpuem_call, stream, 8, void*);
 FIELD(gpuem_call, threads, 16, int32_t);
 FIELD(gpuem_call, index_base, 20, int32_t);
-FIELD(gpuem_call, message, 24, char[512]);
+FIELD(gpuem_call, column_names, 24, const char* const*);
+FIELD(gpuem_call, column_name_count, 32, int64_t);
+FIELD(gpuem_call, message, 40, char[512]);
 
 static_assert(sizeof(gpuem_array) == 72);
 FIELD(gpuem_array, data, 0, void*);
