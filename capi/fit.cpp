@@ -18,8 +18,7 @@ gpuem_status gpuem_fit(const gpuem_data* data, int64_t components, const gpuem_f
     required(model, "the output for the model handle");
     if (report != nullptr) check_size(*report, "gpuem_fit_report");
     const auto given = options_or_defaults(options, gpuem_fit_options_init, "gpuem_fit_options");
-    Fit result =
-        fit(rows, checked_options(given, components, rows.summary().dimension(), context), context);
+    Fit result = fit(rows, checked_options(given, components, rows.summary(), context), context);
     deliver(std::move(result), rows, given, model, report);
   });
 }

@@ -1,6 +1,5 @@
 #include "fit_options.hpp"
 
-#include "call.hpp"
 #include "parameters.hpp"
 
 namespace gpuem::capi {
@@ -14,29 +13,50 @@ void check_not_negative(double value, const char* name) {
   }
 }
 
+Structure checked_structure(int32_t covariance) {
+  if (covariance < GPUEM_FULL || covariance > GPUEM_SPHERICAL) {
+    fail(Failure::kInvalidArgument, "there is no covariance type ", covariance);
+  }
+  return static_cast<Structure>(covariance);
+}
+
+Fixed checked_fixed(int32_t sum) {
+  if (sum < 0 || sum > GPUEM_FIX_WEIGHTS + GPUEM_FIX_MEANS + GPUEM_FIX_COVARIANCES) {
+    fail(Failure::kInvalidArgument, "fixed is ", sum, ", which is no sum of GPUEM_FIX_ constants");
+  }
+  const auto has = [&](unsigned part) { return (static_cast<unsigned>(sum) & part) != 0; };
+  return {has(GPUEM_FIX_WEIGHTS), has(GPUEM_FIX_MEANS), has(GPUEM_FIX_COVARIANCES)};
+}
+
 }  // namespace
 
-FitOptions checked_options(const gpuem_fit_options& given, int64_t components, int columns,
-                           Context& context) {
+FitOptions checked_options(const gpuem_fit_options& given, int64_t components,
+                           const Summary& summary, Call& context) {
   check_components(components);
   check_not_negative(given.tolerance, "the tolerance");
   check_not_negative(static_cast<double>(given.max_iterations), "the iteration limit");
   check_not_negative(given.starts, "the number of starts");
   check_not_negative(given.ridge, "the ridge");
   check_not_negative(static_cast<double>(given.trace_capacity), "trace_capacity");
-  FitOptions options{.components = static_cast<int>(components),
-                     .tolerance = given.tolerance,
-                     .max_iterations = given.max_iterations,
-                     .starts = given.starts,
-                     .accelerate = given.accelerate != 0,
-                     .seed = given.seed,
-                     .ridge = given.ridge};
+  const Fixed fixed = checked_fixed(given.fixed);
+  FitOptions options{
+      .components = static_cast<int>(components),
+      .structure = checked_structure(given.covariance),
+      .tolerance = given.tolerance,
+      .max_iterations = given.max_iterations,
+      .starts = given.starts,
+      .accelerate = given.accelerate != 0,
+      .seed = given.seed,
+      .ridge = fixed.covariances ? 0 : given.ridge,
+      .fixed = fixed,
+      .labels = {checked_if_given(given.labels, "labels", Use::kInput, {summary.rows}),
+                 context.index_base}};
   const bool weights = given.start_weights != nullptr;
   const bool means = given.start_means != nullptr;
   const bool covariances = given.start_covariances != nullptr;
   if (weights || means || covariances) {
     const Parameters start(given.start_weights, given.start_means, given.start_covariances,
-                           components, columns, Use::kInput);
+                           options.shape(summary), Use::kInput);
     options.start = GivenStart{start.read(context), weights, means, covariances};
   }
   if (given.progress != nullptr) {
@@ -60,7 +80,10 @@ void deliver(Fit result, const Rows& rows, const gpuem_fit_options& given, gpuem
              .trace_length = traced,
              .stop = static_cast<int32_t>(result.stop),
              .starts = result.starts,
-             .device = device_of(rows)};
+             .device = device_of(rows),
+             .parameters = result.parameters,
+             .aic = result.aic,
+             .bic = result.bic};
 }
 
 }  // namespace gpuem::capi

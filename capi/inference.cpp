@@ -28,7 +28,8 @@ void check_count(int64_t count, int64_t least, const char* what) {
 }
 
 std::vector<FitOptions> checked_candidates(const gpuem_candidate* candidates, int64_t count,
-                                           gpuem_fit_options given, int columns, Call& context) {
+                                           gpuem_fit_options given, const Summary& summary,
+                                           Call& context) {
   check_count(count, 1, "candidates");
   required(candidates, "candidates");
   if (given.start_weights != nullptr || given.start_means != nullptr ||
@@ -38,10 +39,8 @@ std::vector<FitOptions> checked_candidates(const gpuem_candidate* candidates, in
   std::vector<FitOptions> options;
   for (const gpuem_candidate& candidate : std::span(candidates, count)) {
     check_size(candidate, "gpuem_candidate");
-    if (candidate.covariance != GPUEM_FULL) {
-      fail(Failure::kInvalidArgument, "only full covariances can be fitted");
-    }
-    options.push_back(checked_options(given, candidate.components, columns, context));
+    given.covariance = candidate.covariance;
+    options.push_back(checked_options(given, candidate.components, summary, context));
   }
   return options;
 }
@@ -59,10 +58,12 @@ void record(const std::optional<Standing>& standing, gpuem_candidate& candidate)
 }
 
 /// The options that a refit reads, so that those of the original fit can be passed as they are.
-FitOptions refit_options(const gpuem_fit_options* options, const Mixture& mixture, Call& context) {
+FitOptions refit_options(const gpuem_fit_options* options, const Rows& rows, const Mixture& mixture,
+                         Call& context) {
   auto given = options_or_defaults(options, gpuem_fit_options_init, "gpuem_fit_options");
   given.start_weights = given.start_means = given.start_covariances = nullptr;
-  return checked_options(given, mixture.components, mixture.columns, context);
+  given.covariance = static_cast<int32_t>(mixture.structure);
+  return checked_options(given, mixture.components, rows.summary(), context);
 }
 
 Parameters outputs_for(const gpuem_bootstrap* bootstrap, const gpuem_array* weights,
@@ -88,9 +89,9 @@ gpuem_status gpuem_select(const gpuem_data* data, gpuem_candidate* candidates, i
       fail(Failure::kInvalidArgument, "there is no criterion ", criterion);
     }
     const auto given = options_or_defaults(options, gpuem_fit_options_init, "gpuem_fit_options");
-    Choice choice = choose(
-        rows, checked_candidates(candidates, count, given, rows.summary().dimension(), context),
-        static_cast<Criterion>(criterion), context);
+    Choice choice =
+        choose(rows, checked_candidates(candidates, count, given, rows.summary(), context),
+               static_cast<Criterion>(criterion), context);
     deliver(std::move(choice.best), rows, given, best, report);
     for (int64_t i = 0; i < count; ++i) record(choice.standings[i], candidates[i]);
     if (chosen != nullptr) *chosen = choice.chosen;
@@ -105,7 +106,7 @@ gpuem_status gpuem_bootstrap_create(const gpuem_data* data, const gpuem_model* m
     required(bootstrap, "the output for the bootstrap handle");
     check_count(replicates, Bootstrap::kLeastRefits, "replicates");
     *bootstrap = new gpuem_bootstrap(rows, mixture, replicates,
-                                     refit_options(options, mixture, context), context);
+                                     refit_options(options, rows, mixture, context), context);
   });
 }
 
@@ -174,7 +175,7 @@ gpuem_status gpuem_impute_multiple(const gpuem_data* data, const gpuem_model* mo
     for (int64_t i = 0; i < count; ++i) {
       tables[i] = checked(completed + i, "an array of completed", Use::kRealOutput, {n, d});
     }
-    if (!impute_multiple(rows, mixture, refit_options(options, mixture, context), tables,
+    if (!impute_multiple(rows, mixture, refit_options(options, rows, mixture, context), tables,
                          context)) {
       fail(Failure{GPUEM_INTERRUPTED}, "the imputation was cancelled before any table was drawn");
     }

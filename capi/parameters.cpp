@@ -20,8 +20,8 @@ Structure structure_of(const gpuem_array* covariances, int64_t components) {
 Array checked_covariances(const gpuem_array* given, Structure structure, int64_t k, int64_t d,
                           Use use) {
   const char* const name = "covariances";
-  if (structure == Structure::kDiagonal) return checked(given, name, use, {k, d});
-  if (structure == Structure::kSpherical) return checked(given, name, use, {k});
+  if (structure == Structure::kDiagonal) return checked_if_given(given, name, use, {k, d});
+  if (structure == Structure::kSpherical) return checked_if_given(given, name, use, {k});
   return checked_if_given(given, name, use, {structure == Structure::kTied ? 1 : k, d, d});
 }
 
@@ -40,12 +40,19 @@ Mixture as_full(const Mixture& mixture) {
 
 Parameters::Parameters(const gpuem_array* weights, const gpuem_array* means,
                        const gpuem_array* covariances, int64_t components, int64_t columns, Use use)
-    : components_(static_cast<int>(components)),
-      columns_(static_cast<int>(columns)),
-      structure_(structure_of(covariances, components)),
-      weights_(checked_if_given(weights, "weights", use, {components})),
-      means_(checked_if_given(means, "means", use, {components, columns})),
-      covariances_(checked_covariances(covariances, structure_, components, columns, use)) {}
+    : Parameters(weights, means, covariances,
+                 {1, static_cast<int>(components), static_cast<int>(columns),
+                  structure_of(covariances, components)},
+                 use) {}
+
+Parameters::Parameters(const gpuem_array* weights, const gpuem_array* means,
+                       const gpuem_array* covariances, Shape shape, Use use)
+    : components_(shape.components),
+      columns_(shape.columns),
+      structure_(shape.structure),
+      weights_(checked_if_given(weights, "weights", use, {components_})),
+      means_(checked_if_given(means, "means", use, {components_, columns_})),
+      covariances_(checked_covariances(covariances, structure_, components_, columns_, use)) {}
 
 Mixture Parameters::read(Context& context) const {
   Mixture mixture(components_, columns_, structure_);

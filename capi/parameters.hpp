@@ -14,6 +14,10 @@ class Parameters {
   Parameters(const gpuem_array* weights, const gpuem_array* means, const gpuem_array* covariances,
              int64_t components, int64_t columns, Use use);
 
+  /// For covariances that must have this structure.
+  Parameters(const gpuem_array* weights, const gpuem_array* means, const gpuem_array* covariances,
+             Shape shape, Use use);
+
   /// Refuses values that no mixture can have. Parts left out are zero.
   [[nodiscard]] Mixture read(Context& context) const;
 

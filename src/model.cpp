@@ -46,10 +46,15 @@ Mixture::Mixture(int components, int columns, Structure structure)
       means(int64_t{components} * columns, 0.0),
       covariances(covariance_count() * shape().covariance_size(), 0.0) {}
 
-int64_t Mixture::free_parameters() const {
-  const int variances = structure == Structure::kSpherical ? 1 : columns;
-  const int64_t each = is_diagonal(structure) ? variances : triangle(columns);
-  return int64_t{components} * (1 + columns) - 1 + covariance_count() * each;
+int64_t Mixture::free_parameters(Fixed fixed) const {
+  return (fixed.weights ? 0 : components - 1) + (fixed.means ? 0 : std::ssize(means)) +
+         (fixed.covariances ? 0 : int64_t{covariance_count()} * shape().covariance_freedom());
+}
+
+void Mixture::restore(Fixed fixed, const Mixture& source) {
+  if (fixed.weights) weights = source.weights;
+  if (fixed.means) means = source.means;
+  if (fixed.covariances) covariances = source.covariances;
 }
 
 bool cholesky(double* matrix, int order) {

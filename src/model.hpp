@@ -36,6 +36,22 @@ struct Shape {
   [[nodiscard]] GPUEM_HOST_DEVICE int64_t covariance_size() const {
     return is_diagonal(structure) ? columns : int64_t{columns} * columns;
   }
+
+  /// How many covariances a model has, and the free numbers in each.
+  [[nodiscard]] int covariance_count() const {
+    return structure == Structure::kTied ? 1 : components;
+  }
+  [[nodiscard]] int covariance_freedom() const {
+    if (structure == Structure::kSpherical) return 1;
+    return structure == Structure::kDiagonal ? columns : triangle(columns);
+  }
+};
+
+/// The parameters that a fit leaves as they are.
+struct Fixed {
+  bool weights = false;
+  bool means = false;
+  bool covariances = false;
 };
 
 struct Mixture {
@@ -56,9 +72,7 @@ struct Mixture {
   [[nodiscard]] int64_t covariance_stride() const {
     return structure == Structure::kTied ? 0 : shape().covariance_size();
   }
-  [[nodiscard]] int covariance_count() const {
-    return structure == Structure::kTied ? 1 : components;
-  }
+  [[nodiscard]] int covariance_count() const { return shape().covariance_count(); }
 
   /// An entry of the covariance as a matrix, whatever its structure.
   [[nodiscard]] double covariance(int k, int64_t i, int64_t j) const {
@@ -66,7 +80,10 @@ struct Mixture {
     return i == j ? covariance(k)[i] : 0;
   }
 
-  [[nodiscard]] int64_t free_parameters() const;
+  [[nodiscard]] int64_t free_parameters(Fixed fixed = {}) const;
+
+  /// Takes the fixed parts from another mixture of its shape.
+  void restore(Fixed fixed, const Mixture& source);
 
   int components;
   int columns;

@@ -77,7 +77,11 @@ void maximise(const Statistics& statistics, int model, const Mixture& current, M
   const int64_t size = current.shape().covariance_size();
   double total = 0;
   for (int k = 0; k < current.components; ++k) total += statistics.moments(first + k)[0];
-  const double operations = 10.0 * static_cast<double>(current.covariances.size());
+  const double operations =
+      10.0 * static_cast<double>(current.covariances.size() + current.means.size());
+  const auto add_old_mean = [&](int k) {
+    for (int i = 0; i < d; ++i) next.mean(k)[i] += current.mean(k)[i];
+  };
   team.run(current.components, operations, [&](int64_t task, int) {
     const auto k = static_cast<int>(task);
     const double* const moments = statistics.moments(first + k);
@@ -86,16 +90,18 @@ void maximise(const Statistics& statistics, int model, const Mixture& current, M
     next.weights[k] = fixed.weights ? current.weights[k] : moments[0] / total;
     for (int i = 0; i < d; ++i) {
       const double move = moments[statistics.sum_at(i)] * component.inverse_mass;
-      next.mean(k)[i] = has_mass && !fixed.means ? move : 0;
+      next.mean(k)[i] = has_mass && !fixed.means ? move : -0.0;  // adding 0 would change -0
     }
     if (has_mass && !fixed.covariances && !tied) {
       update_covariance(component, k, next);
     } else if (k < current.covariance_count()) {
       std::copy_n(current.covariance(k), size, next.covariance(k));
     }
+    if (!tied) add_old_mean(k);
   });
-  if (tied && !fixed.covariances) pool_covariances(statistics, first, total, next, team);
-  for (std::size_t i = 0; i < next.means.size(); ++i) next.means[i] += current.means[i];
+  if (!tied) return;
+  if (!fixed.covariances) pool_covariances(statistics, first, total, next, team);
+  for (int k = 0; k < current.components; ++k) add_old_mean(k);
 }
 
 }  // namespace gpuem

@@ -34,13 +34,6 @@ struct Statistics {
   }
 };
 
-/// The parameters that an M-step leaves as they are.
-struct Fixed {
-  bool weights = false;
-  bool means = false;
-  bool covariances = false;
-};
-
 /// The unregularised M-step of model number `model`, whose pass ran with `current`. A component
 /// without mass keeps its mean and covariance. `next` is another mixture of the same size.
 void maximise(const Statistics& statistics, int model, const Mixture& current, Mixture& next,

@@ -41,6 +41,7 @@ struct ColumnSummary {
   double magnitude = 0;  // the largest absolute value
 
   [[nodiscard]] GPUEM_HOST_DEVICE double variance() const { return squares / weight; }
+  [[nodiscard]] GPUEM_HOST_DEVICE bool constant() const { return minimum == maximum; }
 
   GPUEM_HOST_DEVICE void merge(const ColumnSummary& other) {
     magnitude = std::fmax(magnitude, other.magnitude);

@@ -79,10 +79,8 @@ typedef struct gpuem_call {
   void* stream;       /**< A cudaStream_t. Default: null, the default stream. */
   int32_t threads;    /**< Most CPU threads. Default 0: all that the process may use. */
   int32_t index_base; /**< The first index in labels and messages: 0 (default) or 1. */
-  const char* const*
-      column_names;          /**< UTF-8 texts by which messages name the columns. Default: null. */
-  int64_t column_name_count; /**< Their number. A column past it, or whose name is null or empty,
-                                keeps its index. */
+  const char* const* column_names; /**< UTF-8 names for columns in messages. Default: null. */
+  int64_t column_name_count; /**< A column past it, or with a null or empty name, is numbered. */
   char message[GPUEM_MESSAGE_SIZE]; /**< Out: the cause of a failure, or "" after success. */
 } gpuem_call;
 
@@ -343,6 +341,9 @@ gpuem_status gpuem_model_covariance_type(const gpuem_model* model, int32_t* type
  * anything else to stop: the fit then succeeds, with the best model so far. */
 typedef int32_t (*gpuem_progress)(void* user, int64_t passes, double loglik);
 
+/** Parts of a start that a fit can hold fixed. */
+enum { GPUEM_FIX_WEIGHTS = 1, GPUEM_FIX_MEANS = 2, GPUEM_FIX_COVARIANCES = 4 };
+
 typedef struct gpuem_fit_options {
   size_t size;                          /**< Set by gpuem_fit_options_init. */
   double tolerance;                     /**< Stop within this of the log-likelihood that the fit is
@@ -356,12 +357,17 @@ typedef struct gpuem_fit_options {
   double ridge;                         /**< Added to every variance at each step. Default 0. */
   const gpuem_array* start_weights;     /**< Parts of a start, shaped as for gpuem_model_create. */
   const gpuem_array* start_means;       /**< Those left null, the default, come from the data. */
-  const gpuem_array* start_covariances; /**< See above. */
+  const gpuem_array* start_covariances; /**< They have the shape of the type `covariance`. */
   gpuem_progress progress;              /**< Default: null. */
   void* user;                           /**< Passed to `progress`. */
   double* trace;                        /**< Out, unless null: the log-likelihood of the returned
                                              start before its first pass and after each. */
   int64_t trace_capacity;               /**< The length of `trace`; later values are dropped. */
+  int32_t covariance;                   /**< The type to fit. Default GPUEM_FULL. */
+  int32_t fixed;             /**< A sum of GPUEM_FIX_ constants: those parts of the start,
+                                  which must be given, stay as they are. Default 0. */
+  const gpuem_array* labels; /**< N known components, counted from the call's index_base.
+                                  Smaller ones, or NaN, are unknown. Default: null. */
 } gpuem_fit_options;
 
 /** Sets the defaults. */
@@ -378,6 +384,9 @@ typedef struct gpuem_fit_report {
   int32_t stop;         /**< GPUEM_CONVERGED, GPUEM_ITERATION_LIMIT or GPUEM_CANCELLED. */
   int32_t starts;       /**< How many starts were tried. */
   int32_t device;       /**< The back end that ran: GPUEM_CPU or GPUEM_CUDA. */
+  int64_t parameters;   /**< The number p of free parameters, without the fixed ones. */
+  double aic;           /**< 2 p - 2 loglik. Lower is better. */
+  double bic;           /**< p log n - 2 loglik, with n the `weight` of gpuem_data_info. */
 } gpuem_fit_report;
 
 /** Readies `report` for gpuem_fit. */

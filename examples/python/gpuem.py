@@ -96,11 +96,11 @@ _fit_options = _struct(
     "fit_options", tolerance=c_double, max_iterations=c_int64, starts=c_int32, accelerate=c_int32,
     seed=c_uint64, ridge=c_double, start_weights=POINTER(_Array), start_means=POINTER(_Array),
     start_covariances=POINTER(_Array), progress=_PROGRESS, user=c_void_p, trace=c_void_p,
-    trace_capacity=c_int64,
+    trace_capacity=c_int64, covariance=c_int32, fixed=c_int32, labels=POINTER(_Array),
 )  # fmt: skip
 _fit_report = _struct(
     "fit_report", loglik=c_double, iterations=c_int64, trace_length=c_int64, stop=c_int32,
-    starts=c_int32, device=c_int32,
+    starts=c_int32, device=c_int32, parameters=c_int64, aic=c_double, bic=c_double,
 )  # fmt: skip
 
 

@@ -130,6 +130,9 @@ end
     user::Ptr{Cvoid}
     trace::Ptr{Float64}
     trace_capacity::Int64
+    covariance::Int32
+    fixed::Int32
+    labels::View
 end
 
 @sized FitReport :gpuem_fit_report_init begin
@@ -139,6 +142,9 @@ end
     stop::Int32
     starts::Int32
     device::Int32
+    parameters::Int64
+    aic::Float64
+    bic::Float64
 end
 
 gpu_count() = @ccall library().gpuem_gpu_count()::Int32

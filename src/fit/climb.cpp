@@ -21,10 +21,6 @@ constexpr int kMostRefusals = 3;
 constexpr int kMostFailures = 8;
 constexpr int64_t kUsualTrace = 1024;
 
-int64_t coordinates(int components, int columns) {
-  return int64_t{components} * triangle(columns + 1);
-}
-
 bool is_finite(const Statistics& statistics, int model) {
   const int components = statistics.shape.components;
   const auto moments = Eigen::VectorXd::Map(statistics.moments(model * components),
@@ -34,9 +30,14 @@ bool is_finite(const Statistics& statistics, int model) {
 
 }  // namespace
 
-double Climb::bytes(int components, int columns) {
-  const int64_t size = coordinates(components, columns);
-  return static_cast<double>(sizeof(double) * size) * (15 + 2 * Accelerator::depth(size));
+// Four mixtures, two frames, a step and the accelerator's memory, and its statistics in the engine.
+double Climb::bytes(Shape shape) {
+  const int64_t size = Frame::size(shape);
+  const int64_t covariances = shape.covariance_count() * shape.covariance_size();
+  const int64_t numbers = 6 * covariances + 4 * int64_t{shape.components} * (1 + shape.columns) +
+                          size * (3 + 2 * Accelerator::depth(size)) +
+                          Statistics{shape, nullptr}.size();
+  return sizeof(double) * static_cast<double>(numbers);
 }
 
 Climb::Climb(Start start, int64_t iterations, const Summary& summary, const Floors& floors,
@@ -47,10 +48,10 @@ Climb::Climb(Start start, int64_t iterations, const Summary& summary, const Floo
       warm_up_(start.warm_up),
       best_(std::move(start.mixture)),
       image_(best_),
-      frame_(best_.components, best_.columns, kLeastRows / row_count(summary)),
+      frame_(best_.shape(), options.fixed, kLeastRows / row_count(summary)),
       trial_(best_),
       trial_image_(best_),
-      trial_frame_(best_.components, best_.columns, kLeastRows / row_count(summary)),
+      trial_frame_(best_.shape(), options.fixed, kLeastRows / row_count(summary)),
       step_(frame_.gradient().size()),
       accelerator_(step_.size()),
       outlook_(options.ridge > 0),
@@ -67,10 +68,15 @@ bool Climb::within(double tolerance) const {
 bool Climb::failed() const { return failures_ >= kMostFailures; }
 
 void Climb::take_em_step(const Statistics& statistics, int model, Mixture& image, Workers workers) {
-  maximise(statistics, model, trial_, image, workers.team);
+  // Even where the weights are fixed, the frame needs each component's share of the rows.
+  const Fixed fixed{.means = options_.fixed.means, .covariances = options_.fixed.covariances};
+  maximise(statistics, model, trial_, image, workers.team, fixed);
+  if (fixed.covariances) return;
   // The scatter is taken about the old mean, so a long move leaves a small variance unknown.
   for (int k = 0; k < image.components; ++k) {
-    const auto blur = 8 * floors_.epsilon() * (mean_of(image, k) - mean_of(trial_, k)).cwiseAbs2();
+    const double share = image.structure == Structure::kTied ? image.weights[k] : 1;
+    const auto blur =
+        8 * share * floors_.epsilon() * (mean_of(image, k) - mean_of(trial_, k)).cwiseAbs2();
     variances_of(image, k) = variances_of(image, k).cwiseMax(blur);
   }
   if (warm_up_.passes > 0) restrain(image, warm_up_, floors_);
@@ -153,6 +159,7 @@ void Climb::choose_trial(Workers workers) {
     step_ = frame_.gradient();
     trial_ = image_;
   }
+  trial_.restore(options_.fixed, best_);
 }
 
 /// After a pass that overflowed or could not factorise a covariance, tries something safer.
@@ -163,9 +170,10 @@ void Climb::retreat(Workers workers) {
     return;
   }
   ++failures_;
+  if (options_.fixed.covariances) return;
   const double share = std::pow(10.0, failures_ - kMostFailures + 1);
-  for (int k = 0; k < trial_.components; ++k) {
-    auto variances = covariance_of(trial_, k).diagonal();
+  for (int k = 0; k < trial_.covariance_count(); ++k) {
+    auto variances = variances_of(trial_, k);
     for (int j = 0; j < trial_.columns; ++j) {
       variances[j] += share * (variances[j] + share * floors_.spread(j));
     }

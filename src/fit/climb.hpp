@@ -15,7 +15,7 @@ namespace gpuem {
 class Climb {
  public:
   /// The memory of one climb.
-  static double bytes(int components, int columns);
+  static double bytes(Shape shape);
 
   /// `iterations` were spent on the start before, on other rows. The references must outlive this.
   Climb(Start start, int64_t iterations, const Summary& summary, const Floors& floors,

@@ -10,8 +10,8 @@ using Health = Diagnosis::Health;
 
 constexpr double kLeastRows = 0.5;
 
-// A spurious component has fewer rows than this many times D + 1, and in some direction less than
-// this share of the pooled variance.
+// A spurious component has fewer rows than this many times its least, and in some direction less
+// than this share of the pooled variance.
 constexpr double kHandful = 3;
 constexpr double kThin = 1e-4;
 
@@ -25,10 +25,7 @@ Eigen::MatrixXd overall_correlation(const Mixture& mixture) {
   for (int k = 0; k < mixture.components; ++k) centre += mixture.weights[k] * mean_of(mixture, k);
   Eigen::MatrixXd overall = pooled_covariance(mixture);
   for (int k = 0; k < mixture.components; ++k) {
-    const Eigen::VectorXd offset = mean_of(mixture, k) - centre;
-    for (int j = 0; j < mixture.columns; ++j) {
-      overall.col(j) += mixture.weights[k] * offset[j] * offset;
-    }
+    add_outer_product(overall, mixture.structure, mean_of(mixture, k) - centre, mixture.weights[k]);
   }
   const Eigen::VectorXd scales = overall.diagonal().cwiseSqrt().cwiseInverse();
   return scales.asDiagonal() * overall * scales.asDiagonal();
@@ -59,7 +56,7 @@ std::vector<Diagnosis::Dependence> dependences(Eigen::MatrixXd matrix, double le
 
 // A component that is small in every direction is a tight cluster, and no accident.
 bool is_thin(const Mixture& mixture, int k, const Eigen::MatrixXd& pooled, Scratch& scratch) {
-  const double size = variances_of(mixture, k).cwiseQuotient(pooled.diagonal()).maxCoeff();
+  const double size = variances_of(mixture, k).cwiseQuotient(diagonal_of(pooled)).maxCoeff();
   scratch.matrix = covariance_of(mixture, k) - kThin * std::min(1.0, size) * pooled;
   return !factorise(scratch.matrix);
 }
@@ -71,7 +68,7 @@ bool is_outlying(const Mixture& mixture, int k, const std::vector<Health>& healt
     scratch.matrix = covariance_of(mixture, other);
     if (!factorise(scratch.matrix)) return false;
     scratch.vector = mean_of(mixture, k) - mean_of(mixture, other);
-    scratch.matrix.triangularView<Eigen::Lower>().solveInPlace(scratch.vector);
+    whiten(scratch.matrix, scratch.vector);
     const double width =
         std::sqrt(variances_of(mixture, k).cwiseQuotient(variances_of(mixture, other)).sum());
     if (scratch.vector.norm() < kFar + std::sqrt(mixture.columns) + 2 * width) return false;
@@ -91,12 +88,9 @@ double observed_share(const Summary& summary) {
   return observed / (summary.weight * summary.dimension());
 }
 
-Eigen::MatrixXd pooled_covariance(const Mixture& mixture) {
-  Eigen::MatrixXd pooled = Eigen::MatrixXd::Zero(mixture.columns, mixture.columns);
-  for (int k = 0; k < mixture.components; ++k) {
-    pooled += mixture.weights[k] * covariance_of(mixture, k);
-  }
-  return pooled;
+int least_rows(const Mixture& mixture) {
+  if (mixture.structure == Structure::kTied) return 1;
+  return covariance_width(mixture.shape()) + 1;
 }
 
 int Diagnosis::faults() const {
@@ -108,15 +102,17 @@ int Diagnosis::faults() const {
 Diagnosis diagnose(const Mixture& mixture, const Summary& summary, const Floors& floors,
                    Workers workers) {
   Diagnosis diagnosis{.components = std::vector(mixture.components, Health::kSound)};
-  for (int j = 0; j < mixture.columns; ++j) {
-    if (summary.columns[j].minimum == summary.columns[j].maximum) {
-      diagnosis.constant_columns.push_back(j);
-    }
-  }
   std::vector<int> flat(mixture.components);
-  workers.for_components(mixture, [&](int k, Scratch& scratch) {
-    flat[k] = floors.flat_directions(mixture, k, scratch) - std::ssize(diagnosis.constant_columns);
-  });
+  if (floors.apply()) {
+    for (int j = 0; j < mixture.columns; ++j) {
+      if (summary.columns[j].constant()) diagnosis.constant_columns.push_back(j);
+    }
+    const auto constant = static_cast<int>(diagnosis.constant_columns.size());
+    workers.for_covariances(mixture, [&](int k, Scratch& scratch) {
+      flat[k] = floors.flat_directions(mixture, k, scratch) - constant;
+    });
+    std::fill(flat.begin() + mixture.covariance_count(), flat.end(), flat[0]);
+  }
   int shared = mixture.columns;
   for (int k = 0; k < mixture.components; ++k) {
     if (mixture.weights[k] * row_count(summary) < kLeastRows) {
@@ -142,13 +138,15 @@ Diagnosis diagnose(const Mixture& mixture, const Summary& summary, const Floors&
 Diagnosis diagnose_closely(const Mixture& mixture, const Summary& summary, const Floors& floors,
                            Workers workers) {
   Diagnosis diagnosis = diagnose(mixture, summary, floors, workers);
+  // No component can shrink a covariance that is tied or fixed onto its own rows.
+  if (mixture.structure == Structure::kTied || !floors.apply()) return diagnosis;
   const Eigen::MatrixXd pooled = pooled_covariance(mixture);
   const double observed = observed_share(summary);
   const std::vector<Health> plainly = diagnosis.components;
   workers.for_components(mixture, [&](int k, Scratch& scratch) {
     const double rows = mixture.weights[k] * row_count(summary);
     if (plainly[k] == Health::kSound) {
-      const bool few = rows * observed * observed < kHandful * (mixture.columns + 1);
+      const bool few = rows * observed * observed < kHandful * least_rows(mixture);
       if (few && is_thin(mixture, k, pooled, scratch)) diagnosis.components[k] = Health::kSpurious;
     } else if (rows > kLeastCluster && is_outlying(mixture, k, plainly, scratch)) {
       diagnosis.components[k] = Health::kOutlying;

@@ -14,14 +14,14 @@ double row_count(const Summary& summary);
 /// The share of the cells in usable rows that are observed.
 double observed_share(const Summary& summary);
 
-/// The covariances, averaged by the mixing weights.
-Eigen::MatrixXd pooled_covariance(const Mixture& mixture);
+/// The fewest rows that a component needs, given the others, to stay clear of its floors.
+int least_rows(const Mixture& mixture);
 
 struct Diagnosis {
   enum class Health : std::uint8_t {
     kSound,
     kSpurious,   // a handful of rows that happen to lie near a plane
-    kCollapsed,  // flat in a direction in which the data is not
+    kCollapsed,  // flat in a direction in which the data is not; if tied, all are
     kOutlying,   // collapsed, but a true cluster: compact, and far from the sound components
     kStarved,
   };

@@ -1,5 +1,7 @@
 #include "fit/fit.hpp"
 
+#include <cmath>
+
 #include "error.hpp"
 #include "fit/flags.hpp"
 #include "fit/plain.hpp"
@@ -9,14 +11,23 @@
 namespace gpuem {
 namespace {
 
+void check_start(const FitOptions& options, const Labelling& labelling) {
+  const auto check = [&](bool fixed, bool GivenStart::* given, const char* part) {
+    if (fixed && !(options.start && *options.start.*given)) {
+      fail(Failure::kInvalidArgument, "the ", part, " are to stay fixed, but the start has none");
+    }
+  };
+  check(options.fixed.weights, &GivenStart::has_weights, "weights");
+  check(options.fixed.means, &GivenStart::has_means, "means");
+  check(options.fixed.covariances, &GivenStart::has_covariances, "covariances");
+  if (options.start && options.start->has_weights) labelling.check_weights(options.start->mixture);
+}
+
 Fit fit_without_flags(Setting& setting) {
   const FitOptions& options = setting.options;
   if (options.tolerance == 0 && !options.accelerate && options.start && options.start->has_means) {
     Start start = given_start(setting);
     if (auto fit = run_plain_em(std::move(start.mixture), setting)) return std::move(*fit);
-  }
-  if (options.start && options.start->mixture.structure != Structure::kFull) {
-    fail(Failure::kShapeMismatch, "the covariances of the start must be K x D x D");
   }
   return search(setting);
 }
@@ -36,7 +47,7 @@ void check_enough(const Summary& summary, int components) {
 }
 
 std::vector<Flag> make_usable(Mixture& mixture, const Rows& rows, Context& context) {
-  const Floors floors(rows);
+  const Floors floors(rows, mixture.structure);
   std::vector<Scratch> scratch(context.team.size());
   const Workers workers{context.team, scratch};
   floors.impose(mixture, workers);
@@ -45,11 +56,18 @@ std::vector<Flag> make_usable(Mixture& mixture, const Rows& rows, Context& conte
 
 Fit fit(const Rows& rows, const FitOptions& options, Context& context) {
   check_enough(rows.summary(), options.components);
-  const Floors floors(rows);
+  Labelling labelling(rows, options.labels, options.components, context);
+  check_start(options, labelling);
+  if (!options.start || !options.start->has_means) labelling.locate(rows, context);
+  const Floors floors(rows, options.structure, options.fixed);
   std::vector<Scratch> scratch(context.team.size());
-  Setting setting{rows, options, floors, context, {context.team, scratch}};
+  Setting setting{rows, options, floors, labelling, context, {context.team, scratch}};
   Fit fit = fit_without_flags(setting);
-  fit.model.flags = fit_flags(fit, rows.summary(), floors, setting.workers);
+  fit.model.flags = fit_flags(fit, setting);
+  fit.parameters = fit.model.mixture.free_parameters(options.fixed);
+  const auto parameters = static_cast<double>(fit.parameters);
+  fit.aic = 2 * (parameters - fit.loglik);
+  fit.bic = parameters * std::log(rows.summary().weight) - 2 * fit.loglik;
   return fit;
 }
 

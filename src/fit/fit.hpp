@@ -20,13 +20,20 @@ struct GivenStart {
 
 /// See gpuem_fit_options.
 struct FitOptions {
+  [[nodiscard]] Shape shape(const Summary& summary) const {
+    return {1, components, summary.dimension(), structure};
+  }
+
   int components;
+  Structure structure;
   double tolerance;
   int64_t max_iterations;
   int starts;
   bool accelerate;
   std::uint64_t seed;
-  double ridge;
+  double ridge;  // 0 if the covariances are fixed
+  Fixed fixed;
+  KnownLabels labels;  // as the caller gave them: a Labelling checks them
   std::optional<GivenStart> start;
   /// May be empty. Returns whether to stop.
   std::function<bool(int64_t passes, double loglik)> progress;
@@ -42,6 +49,9 @@ struct Fit {
   Stop stop;
   int starts;
   std::vector<double> trace;
+  int64_t parameters = 0;  // without the fixed ones
+  double aic = 0;
+  double bic = 0;
 };
 
 /// Refuses data that has too few usable rows, or a column that is never observed.

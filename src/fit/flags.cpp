@@ -15,40 +15,69 @@ using Kind = Flag::Kind;
 // There may be millions of such pairs.
 constexpr int kMostPairs = 100;
 
+const char* const kHeld =
+    " held at a floor, which inflates the log-likelihood. Try fewer components or a ridge";
+
+/// A column that varies, but hardly within component k; or -1.
+int pinned_column(const Mixture& mixture, int k, const Summary& summary, const Floors& floors) {
+  for (int j = 0; j < mixture.columns; ++j) {
+    if (floors.pinned(mixture, k, j) && !summary.columns[j].constant()) return j;
+  }
+  return -1;
+}
+
 Flag collapse_flag(const Mixture& mixture, int k, const Summary& summary, const Floors& floors) {
   const auto rows = std::llround(mixture.weights[k] * row_count(summary));
-  const std::string opening = message("component ", Index{k}, " collapsed: ");
-  const char* const closing =
-      "; its covariance is held at a floor, which inflates the "
-      "log-likelihood. Try fewer components or a ridge";
-  if (rows <= mixture.columns) {
-    return {Kind::kCollapsed,
-            message(opening, "it has ", rows, rows == 1 ? " row" : " rows", " and needs at least ",
-                    mixture.columns + 1, closing),
-            k};
+  Flag flag{Kind::kCollapsed, message("component ", Index{k}, " collapsed: "), k};
+  if (rows < least_rows(mixture)) {
+    flag.text += message("it has ", rows, rows == 1 ? " row" : " rows", " and needs at least ",
+                         least_rows(mixture));
+  } else if (mixture.structure == Structure::kSpherical) {
+    flag.text += message("its ", rows, " rows have next to no spread");
+  } else if (flag.column = pinned_column(mixture, k, summary, floors); flag.column >= 0) {
+    flag.text +=
+        message("its ", rows, " rows have next to no spread in column ", ColumnIndex{flag.column});
+  } else {
+    flag.text += message("the observed values of its ", rows, " rows lie in a plane");
   }
-  for (int j = 0; j < mixture.columns; ++j) {
-    if (floors.pinned(mixture, k, j) && summary.columns[j].minimum < summary.columns[j].maximum) {
-      return {Kind::kCollapsed,
-              message(opening, "its ", rows, " rows have next to no spread in column ",
-                      ColumnIndex{j}, closing),
-              k, j};
-    }
+  flag.text += message("; its covariance is", kHeld);
+  return flag;
+}
+
+Flag tied_collapse_flag(const Mixture& mixture, const Summary& summary, const Floors& floors) {
+  Flag flag{Kind::kCollapsed, "the tied covariance collapsed: "};
+  const int needed = mixture.components + mixture.columns;
+  if (summary.usable_rows < needed) {
+    flag.text +=
+        message("there are ", summary.usable_rows, " rows, and it needs at least ", needed);
+  } else if (flag.column = pinned_column(mixture, 0, summary, floors); flag.column >= 0) {
+    flag.text += message("no component has any spread in column ", ColumnIndex{flag.column});
+  } else {
+    flag.text += "the observed values of the components lie in parallel planes";
   }
-  return {Kind::kCollapsed,
-          message(opening, "the observed values of its ", rows, " rows lie in a plane", closing),
-          k};
+  flag.text += message("; it is", kHeld);
+  return flag;
 }
 
 /// With too few rows for K covariances, components can stay clear of the floors only by sharing.
 void flag_shortage(const Mixture& mixture, const Summary& summary, std::vector<Flag>& flags) {
-  const int64_t needed = mixture.components * int64_t{mixture.columns + 1};
-  if (mixture.structure != Structure::kFull || row_count(summary) >= needed) return;
+  const int64_t needed = mixture.components * int64_t{least_rows(mixture)};
+  if (row_count(summary) >= static_cast<double>(needed)) return;
   const auto k = std::ranges::min_element(mixture.weights) - mixture.weights.begin();
   flags.push_back({Kind::kStarved,
                    message("component ", Index{k}, " has too few rows: ", mixture.components,
                            " components need at least ", needed, " in all"),
                    static_cast<int>(k)});
+}
+
+/// The mixture with each component's share of the rows for its weight.
+Mixture with_shares(const Mixture& mixture, const Setting& setting) {
+  const auto engine = setting.rows.engine(
+      {.shape = mixture.shape(), .known = setting.labelling.known()}, setting.context);
+  Mixture shared = mixture;
+  maximise(engine->run(mixture), 0, mixture, shared, setting.context.team,
+           {.means = true, .covariances = true});
+  return shared;
 }
 
 void flag_unidentified(const Summary& summary, std::vector<Flag>& flags) {
@@ -74,13 +103,14 @@ std::vector<Flag> health_flags(const Mixture& mixture, const Summary& summary, c
                                Workers workers) {
   const Diagnosis diagnosis = diagnose(mixture, summary, floors, workers);
   std::vector<Flag> flags;
-  flags.reserve(diagnosis.constant_columns.size());
+  flags.reserve(diagnosis.constant_columns.size() + diagnosis.collinear_columns.size());
+  const char* const effect =
+      mixture.structure == Structure::kSpherical
+          ? ", which makes spherical variances too small for any other"
+          : ", so the data gives it no variance, and its share of the log-likelihood is arbitrary";
   for (const int j : diagnosis.constant_columns) {
     flags.push_back(
-        {Kind::kConstantColumn,
-         message("column ", ColumnIndex{j}, " is constant, so the data gives it no variance, ",
-                 "and its share of the log-likelihood is arbitrary"),
-         -1, j});
+        {Kind::kConstantColumn, message("column ", ColumnIndex{j}, " is constant", effect), -1, j});
   }
   for (const auto [column, on] : diagnosis.collinear_columns) {
     flags.push_back(
@@ -90,12 +120,16 @@ std::vector<Flag> health_flags(const Mixture& mixture, const Summary& summary, c
                  "a floor, which inflates the log-likelihood"),
          -1, column, on});
   }
+  const bool tied = mixture.structure == Structure::kTied;
+  if (tied && std::ranges::count(diagnosis.components, Health::kCollapsed) > 0) {
+    flags.push_back(tied_collapse_flag(mixture, summary, floors));
+  }
   for (int k = 0; k < mixture.components; ++k) {
-    if (diagnosis.components[k] == Health::kCollapsed) {
+    if (!tied && diagnosis.components[k] == Health::kCollapsed) {
       flags.push_back(collapse_flag(mixture, k, summary, floors));
     } else if (diagnosis.components[k] == Health::kStarved) {
       flags.push_back({Kind::kStarved,
-                       message("component ", Index{k}, " has next to no rows (its weight is ",
+                       message("component ", Index{k}, " has next to no rows (its share is ",
                                mixture.weights[k], "), so its mean and covariance mean nothing"),
                        k});
     }
@@ -103,11 +137,19 @@ std::vector<Flag> health_flags(const Mixture& mixture, const Summary& summary, c
   return flags;
 }
 
-std::vector<Flag> fit_flags(const Fit& fit, const Summary& summary, const Floors& floors,
-                            Workers workers) {
-  std::vector<Flag> flags = health_flags(fit.model.mixture, summary, floors, workers);
-  if (flags.empty()) flag_shortage(fit.model.mixture, summary, flags);
-  flag_unidentified(summary, flags);
+std::vector<Flag> fit_flags(const Fit& fit, const Setting& setting) {
+  const Summary& summary = setting.rows.summary();
+  const Mixture& mixture = fit.model.mixture;
+  const Fixed fixed = setting.options.fixed;
+  const auto flags_of = [&](const Mixture& judged) {
+    return health_flags(judged, summary, setting.floors, setting.workers);
+  };
+  std::vector<Flag> flags =
+      fixed.weights ? flags_of(with_shares(mixture, setting)) : flags_of(mixture);
+  if (!fixed.covariances) {
+    if (flags.empty() && !fixed.means) flag_shortage(mixture, summary, flags);
+    if (!is_diagonal(mixture.structure)) flag_unidentified(summary, flags);
+  }
   if (fit.stop != Stop::kConverged) {
     const char* cause = fit.stop == Stop::kCancelled ? "was cancelled" : "reached its limit";
     flags.push_back({Kind::kNotConverged, message("the fit did not converge: it ", cause, " after ",

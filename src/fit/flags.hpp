@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "fit/fit.hpp"
-#include "fit/floors.hpp"
+#include "fit/setting.hpp"
 
 namespace gpuem {
 
@@ -13,7 +12,6 @@ std::vector<Flag> health_flags(const Mixture& mixture, const Summary& summary, c
                                Workers workers);
 
 /// Those, and the flags for a fit that stopped early and for columns never observed together.
-std::vector<Flag> fit_flags(const Fit& fit, const Summary& summary, const Floors& floors,
-                            Workers workers);
+std::vector<Flag> fit_flags(const Fit& fit, const Setting& setting);
 
 }  // namespace gpuem

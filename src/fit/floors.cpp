@@ -24,19 +24,42 @@ Floors::Limits Floors::limits_of(Type precision) {
   return {DBL_EPSILON, 1e-14, 1e-24, 1e-290, 1e-11, 1e-12, 1e-9};
 }
 
-Floors::Floors(const Rows& rows) : limits_(limits_of(rows.precision())) {
+Floors::Floors(const Rows& rows, Structure structure, Fixed fixed)
+    : limits_(limits_of(rows.precision())), apply_(!fixed.covariances) {
+  const bool tied = structure == Structure::kTied;
   for (const ColumnSummary& column : rows.summary().columns) {
     const bool varies = column.minimum < column.maximum;
     const double square = column.mean == 0 ? 1 : column.mean * column.mean;
     const double spread = varies ? column.variance() : kConstantVariance * square;
     spreads_.push_back(std::max(spread, limits_.tiniest));
+    const double step = tied ? limits_.resolution * column.mean : 0;
     least_variances_.push_back(
-        std::max((varies ? limits_.least_variance : 1) * spread, limits_.tiniest));
+        std::max({(varies ? limits_.least_variance : 1) * spread, step * step, limits_.tiniest}));
+    resolutions_.push_back(tied ? 0 : limits_.resolution);
   }
+  if (structure == Structure::kSpherical) share_one_scale(rows.summary());
+}
+
+// A constant column takes its variance from the others, and needs no floor of its own.
+void Floors::share_one_scale(const Summary& summary) {
+  const int d = summary.dimension();
+  const bool any_varies = !std::ranges::all_of(summary.columns, &ColumnSummary::constant);
+  double spread = 0;
+  double least = 0;
+  for (int j = 0; j < d; ++j) {
+    if (any_varies && summary.columns[j].constant()) {
+      resolutions_[j] = 0;
+      continue;
+    }
+    spread += spreads_[j] / d;
+    least += least_variances_[j] / d;
+  }
+  spreads_.assign(d, std::max(spread, limits_.tiniest));
+  least_variances_.assign(d, std::max(least, limits_.tiniest));
 }
 
 double Floors::least_variance(const Mixture& mixture, int k, int column) const {
-  const double step = limits_.resolution * mixture.mean(k)[column];
+  const double step = resolutions_[column] * mixture.mean(k)[column];
   return std::max(least_variances_[column], step * step);
 }
 
@@ -86,8 +109,10 @@ int Floors::flat_directions(const Mixture& mixture, int k, Scratch& scratch) con
 }
 
 bool Floors::clears(const Mixture& mixture, int k, Scratch& scratch) const {
+  if (!apply_) return true;
+  const auto variances = variances_of(mixture, k);
   for (int j = 0; j < mixture.columns; ++j) {
-    if (mixture.covariance(k, j, j) < least_variance(mixture, k, j)) return false;
+    if (variances[j] < least_variance(mixture, k, j)) return false;
   }
   return exceeds(mixture, k, 1, scratch);
 }
@@ -131,9 +156,10 @@ bool Floors::raise(Mixture& mixture, int k, Scratch& scratch) const {
 }
 
 bool Floors::impose(Mixture& mixture, Workers workers) const {
+  if (!apply_) return false;
   std::atomic<bool> raised = false;
-  workers.for_components(mixture, [&](int k, Scratch& scratch) {
-    if (k < mixture.covariance_count() && raise(mixture, k, scratch)) raised = true;
+  workers.for_covariances(mixture, [&](int k, Scratch& scratch) {
+    if (raise(mixture, k, scratch)) raised = true;
   });
   return raised;
 }

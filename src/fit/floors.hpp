@@ -11,7 +11,10 @@ namespace gpuem {
 
 class Floors {
  public:
-  explicit Floors(const Rows& rows);
+  /// For mixtures of this structure. Fixed covariances have no floors.
+  Floors(const Rows& rows, Structure structure, Fixed fixed = {});
+
+  [[nodiscard]] bool apply() const { return apply_; }
 
   /// The unit of rounding of the passes.
   [[nodiscard]] double epsilon() const { return limits_.epsilon; }
@@ -19,7 +22,8 @@ class Floors {
   /// The most that a floor can be, as a share of a variance that has not collapsed.
   [[nodiscard]] double largest_share() const { return limits_.largest_share; }
 
-  /// The variance of a column of the data, or a small positive stand-in if it is constant.
+  /// The variance of a column of the data, or a small positive stand-in if it is constant. In a
+  /// spherical mixture the columns share one scale, and this is their average.
   [[nodiscard]] double spread(int column) const { return spreads_[column]; }
 
   /// Whether component k's variance in this column is down at its floor.
@@ -52,10 +56,13 @@ class Floors {
   void scale_to_floors(const Mixture& mixture, int k, Scratch& scratch) const;
   void clip(Mixture& mixture, int k, Scratch& scratch) const;
   bool raise(Mixture& mixture, int k, Scratch& scratch) const;
+  void share_one_scale(const Summary& summary);
 
   Limits limits_;
+  bool apply_;
   std::vector<double> spreads_;
   std::vector<double> least_variances_;
+  std::vector<double> resolutions_;  // 0 where a component's own mean sets no floor
 };
 
 /// Adds the ridge to every variance.

@@ -9,89 +9,150 @@ namespace gpuem {
 
 using std::numbers::sqrt2;
 
-Frame::Frame(int components, int columns, double least_weight)
-    : columns_(columns),
-      block_(triangle(columns + 1)),
+int64_t Frame::size(Shape shape) {
+  return int64_t{shape.components} * (1 + shape.columns) +
+         int64_t{shape.covariance_count()} * shape.covariance_freedom();
+}
+
+Frame::Frame(Shape shape, Fixed fixed, double least_weight)
+    : shape_(shape),
+      fixed_weights_(fixed.weights),
+      shared_(tied() && !fixed.covariances ? shape.covariance_freedom() : 0),
+      own_(!tied() && !fixed.covariances ? shape.covariance_freedom() : 0),
+      block_(1 + shape.columns + own_),
       least_weight_(least_weight),
-      factors_(columns, int64_t{components} * columns),
-      scales_(components),
-      gradient_(int64_t{components} * block_),
-      conditioning_(components) {}
+      factors_(shape.columns, int64_t{shape.covariance_count()} * covariance_width(shape)),
+      scales_(shape.components),
+      gradient_(int64_t{shape.components} * block_ + shared_),
+      conditioning_(shape.covariance_count()) {}
+
+int64_t Frame::factor_at(int k) const { return tied() ? 0 : int64_t{k} * covariance_width(shape_); }
+
+/// Finds the factor, and the coordinates and conditioning at weight 1. False if it has no factor.
+bool Frame::centre_covariance(const Mixture& origin, const Mixture& image, int k,
+                              Coordinates coordinates, Scratch& scratch) {
+  const int d = shape_.columns;
+  auto factor = factors_.middleCols(factor_at(k), covariance_width(shape_));
+  factor = covariance_of(origin, k);
+  if (!factorise(factor)) return false;
+  conditioning_[k] = (variances_of(origin, k).array() / diagonal_of(factor).array().square()).sum();
+  if (coordinates.size() == 0) return true;
+  Eigen::MatrixXd& ratio = scratch.matrix;
+  ratio = covariance_of(image, k);
+  if (!factorise(ratio)) return false;
+  ratio.triangularView<Eigen::StrictlyUpper>().setZero();
+  whiten(factor, ratio);
+  if (shape_.structure == Structure::kSpherical) {
+    coordinates[0] = std::sqrt(2.0 * d) * std::log(ratio(0));
+  } else if (shape_.structure == Structure::kDiagonal) {
+    coordinates = sqrt2 * ratio.col(0).array().log();
+  } else {
+    for (int j = 0, at = 0; j < d; at += d - j, ++j) {
+      coordinates.segment(at, d - j) = ratio.col(j).tail(d - j);
+      coordinates[at] = sqrt2 * std::log(ratio(j, j));
+    }
+  }
+  return true;
+}
 
 void Frame::centre_component(const Mixture& origin, const Mixture& image, int k, Scratch& scratch) {
-  const int d = columns_;
   auto coordinates = gradient_.segment(int64_t{k} * block_, block_);
-  auto factor = factors_.middleCols(int64_t{k} * d, d);
-  Eigen::MatrixXd& ratio = scratch.matrix;
-  factor = covariance_of(origin, k);
-  ratio = covariance_of(image, k);
-  if (std::min(origin.weights[k], image.weights[k]) < least_weight_ || !factorise(factor) ||
-      !factorise(ratio)) {
+  const double weight = (fixed_weights_ ? image : origin).weights[k];
+  const bool placed =
+      std::min(weight, image.weights[k]) >= least_weight_ &&
+      (tied() ? tied_factorised_
+              : centre_covariance(origin, image, k, coordinates.tail(own_), scratch));
+  if (!tied()) conditioning_[k] = placed ? weight * conditioning_[k] : 0;
+  scales_[k] = placed ? std::sqrt(weight) : 0;
+  if (!placed) {
     coordinates.setZero();
-    scales_[k] = conditioning_[k] = 0;
     return;
   }
-  coordinates[0] = std::log(image.weights[k] / origin.weights[k]);
-  auto shift = coordinates.segment(1, d);
+  coordinates[0] = std::log(image.weights[k] / weight);
+  auto shift = coordinates.segment(1, shape_.columns);
   shift = mean_of(image, k) - mean_of(origin, k);
-  factor.triangularView<Eigen::Lower>().solveInPlace(shift);
-  ratio.triangularView<Eigen::StrictlyUpper>().setZero();
-  factor.triangularView<Eigen::Lower>().solveInPlace(ratio);
-  for (int j = 0, at = 1 + d; j < d; at += d - j, ++j) {
-    coordinates.segment(at, d - j) = ratio.col(j).tail(d - j);
-    coordinates[at] = sqrt2 * std::log(ratio(j, j));
-  }
-  scales_[k] = std::sqrt(origin.weights[k]);
+  whiten(factors_.middleCols(factor_at(k), covariance_width(shape_)), shift);
   coordinates *= scales_[k];
-  conditioning_[k] =
-      origin.weights[k] *
-      (covariance_of(origin, k).diagonal().array() / factor.diagonal().array().square()).sum();
 }
 
 void Frame::centre(const Mixture& origin, const Mixture& image, Workers workers) {
+  if (tied()) {
+    tied_factorised_ =
+        centre_covariance(origin, image, 0, gradient_.tail(shared_), workers.scratch[0]);
+    if (!tied_factorised_) {
+      gradient_.setZero();
+      conditioning_.setZero();
+    }
+  }
   workers.for_components(
       origin, [&](int k, Scratch& scratch) { centre_component(origin, image, k, scratch); });
   reviving_ = false;
-  for (int k = 0; k < origin.components; ++k) {
+  for (int k = 0; k < origin.components && !fixed_weights_; ++k) {
     reviving_ |= origin.weights[k] < least_weight_ && image.weights[k] > 1.001 * origin.weights[k];
   }
 }
 
 double Frame::reach(const Eigen::VectorXd& step) const {
-  double most = 0;
+  double most = step.tail(shared_).norm();
   for (int64_t k = 0; k < scales_.size(); ++k) {
     if (scales_[k] > 0) most = std::max(most, step.segment(k * block_, block_).norm() / scales_[k]);
   }
   return most;
 }
 
-void Frame::move(const Mixture& origin, const Mixture& image, const Eigen::VectorXd& step,
-                 Mixture& target, Workers workers) const {
-  const int d = columns_;
-  workers.for_components(origin, [&](int k, Scratch& scratch) {
-    auto covariance = covariance_of(target, k);
-    if (scales_[k] == 0) {
-      target.weights[k] = image.weights[k];
-      mean_of(target, k) = mean_of(image, k);
-      covariance = covariance_of(image, k);
-      return;
-    }
-    const auto coordinates = step.segment(int64_t{k} * block_, block_) / scales_[k];
-    const auto factor = factors_.middleCols(int64_t{k} * d, d);
-    target.weights[k] = origin.weights[k] * std::exp(coordinates[0]);
+void Frame::move_covariance(const Eigen::Ref<const Eigen::VectorXd>& coordinates, double scale,
+                            int k, Mixture& target, Scratch& scratch) const {
+  const int d = shape_.columns;
+  const auto factor = factors_.middleCols(factor_at(k), covariance_width(shape_));
+  auto covariance = covariance_of(target, k);
+  if (shape_.structure == Structure::kSpherical) {
+    covariance.setConstant(factor(0, 0) * factor(0, 0) *
+                           std::exp(std::sqrt(2.0 / d) * coordinates[0] / scale));
+  } else if (shape_.structure == Structure::kDiagonal) {
+    covariance.col(0) =
+        factor.col(0).array().square() * (sqrt2 / scale * coordinates.array()).exp();
+  } else {
     Eigen::MatrixXd& ratio = scratch.matrix;
     ratio.setZero(d, d);
-    scratch.vector.setZero(d);
-    for (int j = 0, at = 1 + d; j < d; at += d - j, ++j) {
-      scratch.vector.tail(d - j) += factor.col(j).tail(d - j) * coordinates[1 + j];
-      ratio.col(j).tail(d - j) = coordinates.segment(at, d - j);
-      ratio(j, j) = std::exp(coordinates[at] / sqrt2);
+    for (int j = 0, at = 0; j < d; at += d - j, ++j) {
+      ratio.col(j).tail(d - j) = coordinates.segment(at, d - j) / scale;
+      ratio(j, j) = std::exp(ratio(j, j) / sqrt2);
     }
-    mean_of(target, k) = mean_of(origin, k) + scratch.vector;
     scratch.other.noalias() = factor.triangularView<Eigen::Lower>() * ratio;
     covariance.setZero();
     covariance.selfadjointView<Eigen::Lower>().rankUpdate(scratch.other);
     covariance.triangularView<Eigen::StrictlyUpper>() = covariance.transpose();
+  }
+}
+
+void Frame::move(const Mixture& origin, const Mixture& image, const Eigen::VectorXd& step,
+                 Mixture& target, Workers workers) const {
+  const int d = shape_.columns;
+  if (shared_ > 0 && tied_factorised_) {
+    move_covariance(step.tail(shared_), 1, 0, target, workers.scratch[0]);
+  } else if (shared_ > 0) {
+    target.covariances = image.covariances;
+  }
+  workers.for_components(origin, [&](int k, Scratch& scratch) {
+    if (scales_[k] == 0) {
+      target.weights[k] = image.weights[k];
+      mean_of(target, k) = mean_of(image, k);
+      if (own_ > 0) covariance_of(target, k) = covariance_of(image, k);
+      return;
+    }
+    const auto coordinates = step.segment(int64_t{k} * block_, block_);
+    const auto shift = coordinates.segment(1, d) / scales_[k];
+    const auto factor = factors_.middleCols(factor_at(k), covariance_width(shape_));
+    target.weights[k] = origin.weights[k] * std::exp(coordinates[0] / scales_[k]);
+    if (is_diagonal(shape_.structure)) {
+      scratch.vector = factor.col(0).cwiseProduct(shift);
+    } else {
+      scratch.vector.setZero(d);
+      for (int j = 0; j < d; ++j)
+        scratch.vector.tail(d - j) += factor.col(j).tail(d - j) * shift[j];
+    }
+    mean_of(target, k) = mean_of(origin, k) + scratch.vector;
+    if (own_ > 0) move_covariance(coordinates.tail(own_), scales_[k], k, target, scratch);
   });
   const double total = std::accumulate(target.weights.begin(), target.weights.end(), 0.0);
   for (double& weight : target.weights) weight /= total;

@@ -40,15 +40,15 @@ std::vector<int> ranked_by(const std::vector<double>& keys) {
 }
 
 double log_determinant(MatrixXd matrix) {
-  return factorise(matrix) ? 2 * matrix.diagonal().array().log().sum() : -HUGE_VAL;
+  return factorise(matrix) ? 2 * diagonal_of(matrix).array().log().sum() : -HUGE_VAL;
 }
 
 /// The covariance of the rows of two components together.
 MatrixXd joint_covariance(const Mixture& mixture, int a, int b) {
   const double share = mixture.weights[b] / (mixture.weights[a] + mixture.weights[b] + 1e-300);
-  const VectorXd gap = std::sqrt(share * (1 - share)) * (mean_of(mixture, b) - mean_of(mixture, a));
   MatrixXd joint = (1 - share) * covariance_of(mixture, a) + share * covariance_of(mixture, b);
-  for (int j = 0; j < mixture.columns; ++j) joint.col(j) += gap * gap[j];
+  add_outer_product(joint, mixture.structure, mean_of(mixture, b) - mean_of(mixture, a),
+                    share * (1 - share));
   return joint;
 }
 
@@ -56,8 +56,7 @@ int nearest_neighbour(const Mixture& mixture, int k) {
   int nearest = k == 0 ? 1 : 0;
   double least = HUGE_VAL;
   for (int other = 0; other < mixture.components; ++other) {
-    const auto variances =
-        covariance_of(mixture, k).diagonal() + covariance_of(mixture, other).diagonal();
+    const auto variances = variances_of(mixture, k) + variances_of(mixture, other);
     const auto gap = mean_of(mixture, k) - mean_of(mixture, other);
     const double distance = (gap.array().square() / variances.array()).sum();
     if (other == k || !(distance < least)) continue;
@@ -67,9 +66,12 @@ int nearest_neighbour(const Mixture& mixture, int k) {
   return nearest;
 }
 
+// A tied covariance is left to the next M-step, here and in `split`.
 void merge(Mixture& mixture, int freed, int into) {
   const double weight = mixture.weights[into] + mixture.weights[freed];
-  covariance_of(mixture, into) = joint_covariance(mixture, into, freed);
+  if (mixture.structure != Structure::kTied) {
+    covariance_of(mixture, into) = joint_covariance(mixture, into, freed);
+  }
   mean_of(mixture, into) += mixture.weights[freed] / (weight + 1e-300) *
                             (mean_of(mixture, freed) - mean_of(mixture, into));
   mixture.weights[into] = weight;
@@ -84,7 +86,11 @@ VectorXd long_axis(const Mixture& mixture, int k, const VectorXd& variances, Dra
   }
   for (int left = 1 + static_cast<int>(4 * draws.next()); left > 0; --left) {
     const VectorXd direction = axis.cwiseQuotient(variances);
-    axis = covariance_of(mixture, k).lazyProduct(direction);
+    if (is_diagonal(mixture.structure)) {
+      axis = variances_of(mixture, k).cwiseProduct(direction);
+    } else {
+      axis = covariance_of(mixture, k).lazyProduct(direction);
+    }
     axis /= std::sqrt(axis.dot(direction));
   }
   return axis;
@@ -96,23 +102,32 @@ void split(Mixture& mixture, int k, int freed, const VectorXd& axis, Draws& draw
   const double share = halves ? 0.5 : 0.25;
   mixture.weights[freed] = share * mixture.weights[k];
   mixture.weights[k] *= 1 - share;
-  if (halves) {
-    const VectorXd shift = 0.85 * axis;
-    mean_of(mixture, freed) = mean_of(mixture, k) + shift;
-    mean_of(mixture, k) -= shift;
-    for (int j = 0; j < mixture.columns; ++j) covariance_of(mixture, k).col(j) -= shift * shift[j];
-    covariance_of(mixture, freed) = covariance_of(mixture, k);
-  } else {
-    mean_of(mixture, freed) = mean_of(mixture, k) + 2 * draws.next() * axis;
-    // With many columns, a core as narrow in each would hold no row.
-    const double narrowing = std::pow(0.3, std::min(1.0, 3.0 / mixture.columns));
-    covariance_of(mixture, freed) = narrowing * covariance_of(mixture, k);
-  }
+  const VectorXd shift = (halves ? 0.85 : 2 * draws.next()) * axis;
+  mean_of(mixture, freed) = mean_of(mixture, k) + shift;
+  if (halves) mean_of(mixture, k) -= shift;
+  if (mixture.structure == Structure::kTied) return;
+  if (halves) add_outer_product(covariance_of(mixture, k), mixture.structure, shift, -1);
+  // With many columns, a core as narrow in each would hold no row.
+  const double narrowing = halves ? 1 : std::pow(0.3, std::min(1.0, 3.0 / mixture.columns));
+  covariance_of(mixture, freed) = narrowing * covariance_of(mixture, k);
+}
+
+/// A tied mixture, in coordinates that make its covariance the identity.
+Mixture whitened(const Mixture& mixture) {
+  Mixture result(mixture.components, mixture.columns, Structure::kSpherical);
+  result.weights = mixture.weights;
+  result.means = mixture.means;
+  std::ranges::fill(result.covariances, 1.0);
+  MatrixXd factor = covariance_of(mixture, 0);
+  if (factorise(factor))
+    whiten(factor, MatrixXd::Map(result.mean(0), result.columns, result.components));
+  return result;
 }
 
 /// Which components to merge and which to split. Those with a fault are the first to be merged.
 struct Survey {
   Survey(const Mixture& mixture, const Summary& summary, const Setting& setting);
+  void rank(const Mixture& mixture, const Diagnosis& diagnosis, Workers workers);
 
   std::vector<int> neighbours;  // of each component
   std::vector<int> spare;       // ranked by Runnalls's bound on the loss from merging them
@@ -122,14 +137,22 @@ struct Survey {
 Survey::Survey(const Mixture& mixture, const Summary& summary, const Setting& setting)
     : neighbours(mixture.components) {
   const Diagnosis diagnosis = diagnose_closely(mixture, summary, setting.floors, setting.workers);
+  if (mixture.structure == Structure::kTied) {
+    rank(whitened(mixture), diagnosis, setting.workers);
+  } else {
+    rank(mixture, diagnosis, setting.workers);
+  }
+}
+
+void Survey::rank(const Mixture& mixture, const Diagnosis& diagnosis, Workers workers) {
   std::vector<double> volumes(mixture.components);
   std::vector<double> losses(mixture.components);
   std::vector<double> tightness(mixture.components);
-  setting.workers.for_components(mixture, [&](int k, Scratch&) {
+  workers.for_components(mixture, [&](int k, Scratch&) {
     neighbours[k] = nearest_neighbour(mixture, k);
     volumes[k] = log_determinant(covariance_of(mixture, k));
   });
-  setting.workers.for_components(mixture, [&](int k, Scratch&) {
+  workers.for_components(mixture, [&](int k, Scratch&) {
     const int other = neighbours[k];
     const double joint = log_determinant(joint_covariance(mixture, k, other));
     const double loss = mixture.weights[k] * (joint - volumes[k]) +
@@ -142,23 +165,38 @@ Survey::Survey(const Mixture& mixture, const Summary& summary, const Setting& se
   loose = ranked_by(tightness);
 }
 
-/// The chosen components, in that order.
-Mixture select(const Mixture& mixture, const std::vector<int>& chosen) {
-  Mixture result(static_cast<int>(chosen.size()), mixture.columns);
-  for (int k = 0; k < result.components; ++k) {
-    result.weights[k] = mixture.weights[chosen[k]];
-    mean_of(result, k) = mean_of(mixture, chosen[k]);
-    covariance_of(result, k) = covariance_of(mixture, chosen[k]);
-  }
-  return result;
-}
-
 /// Draws the covariances towards their average. In many columns a component fits its own rows so
 /// well that none ever leaves, and this lets them.
 void soften(Mixture& mixture, double share) {
   const MatrixXd pooled = pooled_covariance(mixture);
   for (int k = 0; k < mixture.components; ++k) {
     covariance_of(mixture, k) += share * (pooled - covariance_of(mixture, k));
+  }
+}
+
+/// Makes component k cover the table's range.
+void spread_out(Mixture& mixture, int k, const Summary& summary, const Floors& floors) {
+  covariance_of(mixture, k).setZero();
+  for (int j = 0; j < mixture.columns; ++j) {
+    const ColumnSummary& column = summary.columns[j];
+    if (column.weight > 0) mixture.mean(k)[j] = (column.minimum + column.maximum) / 2;
+    const double reach = std::max(0.0, column.maximum - column.minimum) / 2;
+    variances_of(mixture, k)[j] = reach * reach + floors.spread(j);
+  }
+}
+
+/// A tied component cannot widen, so it goes to where the larger table reaches past the sample.
+void send_out(Mixture& mixture, int k, const Summary& sample, const Summary& larger) {
+  constexpr double kWellPast = 0.3;  // of the sample's range
+  for (int j = 0; j < mixture.columns; ++j) {
+    const ColumnSummary& narrow = sample.columns[j];
+    const ColumnSummary& wide = larger.columns[j];
+    if (narrow.weight == 0 || wide.weight == 0) continue;
+    const double above = wide.maximum - narrow.maximum;
+    const double below = narrow.minimum - wide.minimum;
+    const bool past = std::max(above, below) > kWellPast * (narrow.maximum - narrow.minimum);
+    const double end = above > below ? wide.maximum : wide.minimum;
+    mixture.mean(k)[j] = past ? end : wide.mean;
   }
 }
 
@@ -172,13 +210,13 @@ void normalise_weights(Mixture& mixture) {
 std::vector<Start> rearrange(const Mixture& mixture, int first, int count, const Summary& summary,
                              const Setting& setting) {
   const auto [neighbours, spare, loose] = Survey(mixture, summary, setting);
-  const VectorXd variances = pooled_covariance(mixture).diagonal();
+  const VectorXd variances = diagonal_of(pooled_covariance(mixture));
 
   std::vector<Start> starts;
   for (int number = first; number < first + count; ++number) {
     Draws draws(setting.options.seed, number);
     Mixture& moved = starts.emplace_back(mixture).mixture;
-    if (number == first && (count > 1 || draws.next() < 0.5)) {
+    if (number == first && mixture.covariance_count() > 1 && (count > 1 || draws.next() < 0.5)) {
       soften(moved, std::sqrt(draws.next()));
       continue;
     }
@@ -188,6 +226,7 @@ std::vector<Start> rearrange(const Mixture& mixture, int first, int count, const
     merge(moved, freed, neighbours[freed]);
     split(moved, divided, freed, long_axis(moved, divided, variances, draws), draws);
     setting.floors.impose(moved, setting.workers);
+    setting.labelling.align(moved, setting.floors);
   }
   return starts;
 }
@@ -200,7 +239,7 @@ Start grow(const Mixture& mixture, int extra, int number, const Summary& summary
   Draws draws(setting.options.seed, number);
   for (int i = 0; i < extra; ++i) std::erase(left, sources.emplace_back(draws.pick(left)));
   Start start{select(mixture, sources)};
-  const VectorXd variances = pooled_covariance(mixture).diagonal();
+  const VectorXd variances = diagonal_of(pooled_covariance(mixture));
   for (int k = mixture.components; k < start.mixture.components; ++k) {
     split(start.mixture, sources[k], k, long_axis(mixture, sources[k], variances, draws), draws);
   }
@@ -225,26 +264,29 @@ Start shrink(Mixture mixture, const Summary& summary, const Setting& setting) {
     mixture = select(mixture, kept);
   }
   setting.floors.impose(mixture, setting.workers);
+  setting.labelling.align(mixture, setting.floors);
   return {std::move(mixture)};
 }
 
 Start carry_over(Mixture mixture, const Summary& sample, const Setting& setting) {
   const Floors& floors = setting.floors;
   const Diagnosis diagnosis = diagnose_closely(mixture, sample, floors, setting.workers);
-  VectorXd variances = pooled_covariance(mixture).diagonal();
+  VectorXd variances = diagonal_of(pooled_covariance(mixture));
   for (int j = 0; j < mixture.columns; ++j) {
     bool pinned = true;
-    for (int k = 0; k < mixture.components; ++k) pinned = pinned && floors.pinned(mixture, k, j);
+    for (int k = 0; k < mixture.covariance_count(); ++k)
+      pinned = pinned && floors.pinned(mixture, k, j);
     if (pinned) variances[j] = floors.spread(j);
   }
   const bool all = !diagnosis.constant_columns.empty() || !diagnosis.collinear_columns.empty();
   for (int k = 0; k < mixture.components; ++k) {
     if (!all && diagnosis.components[k] == Health::kSound) continue;
-    covariance_of(mixture, k).diagonal() += 0.1 * variances;
+    if (k < mixture.covariance_count()) variances_of(mixture, k) += 0.1 * variances;
     mixture.weights[k] = std::max(mixture.weights[k], 1 / row_count(sample));
   }
   normalise_weights(mixture);
   floors.impose(mixture, setting.workers);
+  if (setting.options.start) mixture.restore(setting.options.fixed, setting.options.start->mixture);
   return {std::move(mixture)};
 }
 
@@ -256,12 +298,10 @@ Start cast_wide(const Mixture& mixture, const Summary& sample, const Summary& la
   const int freed = survey.spare.front();
   merge(cast, freed, survey.neighbours[freed]);
   cast.weights[freed] = 1 / row_count(sample);
-  covariance_of(cast, freed).setZero();
-  for (int j = 0; j < cast.columns; ++j) {
-    const ColumnSummary& column = larger.columns[j];
-    if (column.weight > 0) cast.mean(freed)[j] = (column.minimum + column.maximum) / 2;
-    const double reach = std::max(0.0, column.maximum - column.minimum) / 2;
-    variances_of(cast, freed)[j] = reach * reach + setting.floors.spread(j);
+  if (cast.structure == Structure::kTied) {
+    send_out(cast, freed, sample, larger);
+  } else {
+    spread_out(cast, freed, larger, setting.floors);
   }
   normalise_weights(cast);
   setting.floors.impose(cast, setting.workers);

@@ -11,7 +11,7 @@ constexpr int64_t kUsualTrace = 1 << 16;
 
 bool clears_floors(const Mixture& mixture, const Setting& setting) {
   std::atomic<bool> clear = true;
-  setting.workers.for_components(mixture, [&](int k, Scratch& scratch) {
+  setting.workers.for_covariances(mixture, [&](int k, Scratch& scratch) {
     if (!setting.floors.clears(mixture, k, scratch)) clear = false;
   });
   return clear;
@@ -37,7 +37,8 @@ std::optional<Fit> run_plain_em(Mixture start, Setting& setting) {
   const FitOptions& options = setting.options;
   Mixture current = std::move(start);
   Mixture next = current;
-  const auto engine = setting.rows.engine({.shape = current.shape()}, setting.context);
+  const auto engine = setting.rows.engine(
+      {.shape = current.shape(), .known = setting.labelling.known()}, setting.context);
   std::vector<double> trace;
   trace.reserve(std::min(options.max_iterations, kUsualTrace) + 1);
   bool degenerate = false;
@@ -46,7 +47,7 @@ std::optional<Fit> run_plain_em(Mixture start, Setting& setting) {
     trace.push_back(statistics.loglik(0));
     setting.progress.count_pass(trace.back());
     if (std::ssize(trace) > options.max_iterations || setting.progress.cancelled()) break;
-    maximise(statistics, 0, current, next, setting.workers.team);
+    maximise(statistics, 0, current, next, setting.workers.team, options.fixed);
     add_ridge(next, options.ridge);
     std::swap(current, next);
     statistics = run_pass(*engine, current, degenerate, setting);

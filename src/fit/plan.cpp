@@ -31,25 +31,26 @@ int clamped(double value, int least, int most) {
 }
 
 /// Enough rows to tell the components apart, and to estimate their covariances.
-double sample_size(const Summary& summary, int components) {
+double sample_size(const Summary& summary, Shape shape) {
   const double observed = observed_share(summary);
   const double rarest =
       std::ranges::min(summary.columns, {}, &ColumnSummary::weight).weight / summary.weight;
-  const double d = summary.dimension();
+  const double k = shape.components;
   const double sparseness = 1 / std::max(0.1, observed * observed);
-  const double least = std::max(std::max(2000.0, components * (300 + 20 * d)) * sparseness,
-                                components * 50 / rarest);
+  const double least = std::max(
+      std::max(2000.0, k * (300 + 20 * covariance_width(shape))) * sparseness, k * 50 / rarest);
   // With few rows for each parameter, chance outweighs the gap between overlapping clusters. Eight
   // are worth having, as long as the sample is still a small part of the table.
-  const double ample = components * (300 + 20 * d + 4 * d * d) * sparseness;
+  const double ample = (300 * k + 8 * static_cast<double>(Frame::size(shape))) * sparseness;
   return std::max(least, std::min(ample, static_cast<double>(summary.usable_rows) / kGrowth));
 }
 
 /// The multiply-adds of one model in a pass over one row in `stride`, with the host's share.
-double work(const Summary& summary, int components, int64_t stride) {
-  const double d = summary.dimension();
+double work(const Summary& summary, Shape shape, int64_t stride) {
+  const double d = shape.columns;
   const double rows = static_cast<double>(summary.usable_rows) / static_cast<double>(stride);
-  return components * (rows * (d * d + 50) + 10 * d * d * d + 2e4);
+  if (is_diagonal(shape.structure)) return shape.components * (rows * (3 * d + 50) + 300 * d + 2e4);
+  return shape.components * (rows * (d * d + 50) + 2e4) + shape.covariance_count() * 10 * d * d * d;
 }
 
 void plan_moves(Plan::Stage& stage, bool first, int components, int most_at_once) {
@@ -64,27 +65,28 @@ void plan_moves(Plan::Stage& stage, bool first, int components, int most_at_once
 
 }  // namespace
 
-Plan::Plan(const Summary& summary, const FitOptions& options)
-    : most_at_once(clamped(kMostBytes / Climb::bytes(options.components, summary.dimension()), 1,
-                           kMostAtOnce)),
+Plan::Plan(const Summary& summary, const FitOptions& options, bool labelled)
+    : most_at_once(clamped(kMostBytes / Climb::bytes(options.shape(summary)), 1, kMostAtOnce)),
       reserves(std::min(kMostReserves, most_at_once)) {
   const int k = options.components;
+  const Shape shape = options.shape(summary);
   if (options.starts == 1 || (options.start && options.start->has_means) ||
       (options.starts == 0 && k == 1)) {
     stages.push_back({.stride = 1, .passes = HUGE_VAL});
     return;
   }
   const double budget =
-      std::max(kFreeWork * std::clamp(k / 8.0, 1.0, 4.0), kFullPasses * work(summary, k, 1));
+      std::max(kFreeWork * std::clamp(k / 8.0, 1.0, 4.0), kFullPasses * work(summary, shape, 1));
   auto stride =
-      static_cast<int64_t>(static_cast<double>(summary.usable_rows) / sample_size(summary, k));
+      static_cast<int64_t>(static_cast<double>(summary.usable_rows) / sample_size(summary, shape));
   while (stages.empty() || stages.back().stride > 1) {
-    if (stride < kLeastStride) stride = 1;
+    if (stride < kLeastStride || labelled) stride = 1;
     const bool first = stages.empty();
-    Stage& stage = stages.emplace_back(Stage{stride, budget / work(summary, k, stride)});
+    Stage& stage = stages.emplace_back(Stage{stride, budget / work(summary, shape, stride)});
     stage.entrants = clamped(stage.passes / kPassesOfEntrant, 1, std::min(kMostEntrants, reserves));
     // Two components have few arrangements, and the first sample shows them.
-    const bool cheap = k > 2 && work(summary, k, stride) * kMostMoves * kPassesOfStart < kFreeWork;
+    const bool cheap =
+        k > 2 && work(summary, shape, stride) * kMostMoves * kPassesOfStart < kFreeWork;
     if (k > 1 && !options.start && (first || cheap)) plan_moves(stage, first, k, most_at_once);
     stride /= kGrowth;
   }

@@ -17,7 +17,8 @@ struct Plan {
     int patience = 0;  // generations in a row that may fail to improve
   };
 
-  Plan(const Summary& summary, const FitOptions& options);
+  /// A labelled table is never sampled, as a sample could lack the few rows of a label.
+  Plan(const Summary& summary, const FitOptions& options, bool labelled);
 
   int starts = 1;
   int most_at_once;  // climbs that fit the memory

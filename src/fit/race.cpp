@@ -35,8 +35,11 @@ bool same_component(const Mixture& a, int i, const Mixture& b, int j) {
   constexpr double kClose = 0.05;
   if (std::abs(a.weights[i] - b.weights[j]) > kClose * a.weights[i]) return false;
   const auto first = covariance_of(a, i);
-  const auto deviations = first.diagonal().array().sqrt();
+  const auto deviations = variances_of(a, i).array().sqrt();
   if (((mean_of(a, i) - mean_of(b, j)).array().abs() > kClose * deviations).any()) return false;
+  if (is_diagonal(a.structure)) {
+    return ((first - covariance_of(b, j)).array().abs() <= kClose * first.array()).all();
+  }
   for (int c = 0; c < a.columns; ++c) {
     const auto gaps = (first.col(c) - covariance_of(b, j).col(c)).array().abs();
     if ((gaps > kClose * deviations[c] * deviations).any()) return false;
@@ -98,7 +101,8 @@ void Race::run_pass(const std::vector<Entrant*>& running) {
   const Mixture& like = running.front()->climb->trial();
   if (models != std::ssize(trials_)) {
     engine_.reset();
-    engine_ = rows_.engine({.shape = like.shape(models)}, setting_.context);
+    engine_ = rows_.engine({.shape = like.shape(models), .known = setting_.labelling.known()},
+                           setting_.context);
     trials_.resize(models);
   }
   for (int i = 0; i < models; ++i) trials_[i] = &running[i]->climb->trial();

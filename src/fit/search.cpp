@@ -149,8 +149,9 @@ Fit fit_of(const Climb& climb, Stop stop) {
 Fit cancelled_fit(const Climb& climb, bool on_all_rows, Setting& setting) {
   Fit fit = fit_of(climb, Stop::kCancelled);
   if (on_all_rows && !fit.trace.empty()) return fit;
-  const auto engine =
-      setting.rows.engine({.shape = climb.best().shape(), .moments = false}, setting.context);
+  const Job job{
+      .shape = climb.best().shape(), .moments = false, .known = setting.labelling.known()};
+  const auto engine = setting.rows.engine(job, setting.context);
   fit.loglik = engine->run(climb.best()).loglik(0);
   fit.trace = {fit.loglik};
   return fit;
@@ -173,7 +174,8 @@ Fit finish(Stage& stage, Setting& setting) {
 }  // namespace
 
 Fit search(Setting& setting) {
-  const Plan plan(setting.rows.summary(), setting.options);
+  const Plan plan(setting.rows.summary(), setting.options,
+                  static_cast<bool>(setting.labelling.known()));
   auto stage = std::make_unique<Stage>(plan.stages.front(), setting);
   const int starts = run_starts(*stage, plan, setting);
   run_moves(*stage, plan.stages.front(), plan.reserves, setting);

@@ -3,6 +3,7 @@
 
 #include "fit/fit.hpp"
 #include "fit/floors.hpp"
+#include "fit/labelling.hpp"
 
 namespace gpuem {
 
@@ -28,6 +29,7 @@ struct Setting {
   const Rows& rows;  // all of them
   const FitOptions& options;
   const Floors& floors;
+  const Labelling& labelling;
   Context& context;
   Workers workers;
   Progress progress{options};

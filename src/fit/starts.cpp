@@ -36,11 +36,10 @@ constexpr std::array<Style, 8> kStyles = {{
 const Style& style_of(int number) { return kStyles[number % kStyles.size()]; }
 
 void set_variances(Mixture& mixture, double share, const Floors& floors) {
-  for (int k = 0; k < mixture.components; ++k) {
+  for (int k = 0; k < mixture.covariance_count(); ++k) {
     covariance_of(mixture, k).setZero();
-    for (int j = 0; j < mixture.columns; ++j) {
-      covariance_of(mixture, k)(j, j) = share * floors.spread(j);
-    }
+    auto variances = variances_of(mixture, k);
+    for (int j = 0; j < mixture.columns; ++j) variances[j] = share * floors.spread(j);
   }
 }
 
@@ -87,7 +86,8 @@ Start outline(const Style& style, const Setting& setting) {
   const FitOptions& options = setting.options;
   GivenStart given =
       options.start ? *options.start
-                    : GivenStart{Mixture(options.components, setting.rows.summary().dimension())};
+                    : GivenStart{Mixture(options.components, setting.rows.summary().dimension(),
+                                         options.structure)};
   Start start{std::move(given.mixture)};
   if (!given.has_weights) std::ranges::fill(start.mixture.weights, 1.0 / options.components);
   if (!given.has_covariances) {
@@ -120,12 +120,16 @@ std::vector<Start> draw_starts(const Rows& rows, int first, int count, const Set
   const Buffer<double> any = draw_centres(rows, first, count, false, setting);
   const double* next_spread = spread.data();
   const double* next_any = any.data();
+  Mixture centres(options.components, rows.summary().dimension(), Structure::kDiagonal);
   for (int number = first; number < first + count; ++number) {
     const Style& style = style_of(number);
-    Buffer<double>& means = starts.emplace_back(outline(style, setting)).mixture.means;
     const double*& next = style.spread_out ? next_spread : next_any;
-    std::copy_n(next, means.size(), means.begin());
-    next += means.size();
+    std::copy_n(next, centres.means.size(), centres.means.begin());
+    next += centres.means.size();
+    // Once each style has had its turn, the drawn centres have a say, or starts would repeat.
+    setting.labelling.align(centres, setting.floors);
+    setting.labelling.attract(centres, number < std::ssize(kStyles) ? 0 : 1);
+    starts.emplace_back(outline(style, setting)).mixture.means = centres.means;
   }
   return starts;
 }
@@ -137,15 +141,16 @@ void restrain(Mixture& mixture, const WarmUp& warm_up, const Floors& floors) {
   }
   // A share of the pooled covariance keeps alive a component that began on an outlier.
   const Eigen::MatrixXd pooled = pooled_covariance(mixture);
-  for (int k = 0; k < mixture.components; ++k) {
+  for (int k = 0; k < mixture.covariance_count(); ++k) {
     auto covariance = covariance_of(mixture, k);
     if (warm_up.form == Form::kTied) {
       covariance = pooled;
     } else if (warm_up.form == Form::kMeans) {
       covariance = (covariance + pooled) / 2;
     } else {
-      const Eigen::VectorXd variances = 0.9 * covariance.diagonal() + 0.1 * pooled.diagonal();
-      covariance = variances.asDiagonal();
+      const Eigen::VectorXd variances = 0.9 * diagonal_of(covariance) + 0.1 * diagonal_of(pooled);
+      covariance.setZero();
+      diagonal_of(covariance) = variances;
     }
   }
 }

@@ -29,8 +29,7 @@ struct Start {
 Start given_start(const Setting& setting);
 
 /// The starts numbered from `first`, each from the random stream of its number. Their centres are
-/// among these rows. They keep the parts
-/// that the caller gave.
+/// among these rows, or near the labelled ones. They keep the parts that the caller gave.
 std::vector<Start> draw_starts(const Rows& rows, int first, int count, const Setting& setting);
 
 /// Turns the result of an M-step into that of the warm-up's simpler model.

@@ -5,32 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "model.hpp"
+#include "fit/covariances.hpp"
 
 namespace gpuem {
-
-inline auto mean_of(Mixture& mixture, int k) {
-  return Eigen::VectorXd::Map(mixture.mean(k), mixture.columns);
-}
-inline auto mean_of(const Mixture& mixture, int k) {
-  return Eigen::VectorXd::Map(mixture.mean(k), mixture.columns);
-}
-inline auto covariance_of(Mixture& mixture, int k) {
-  return Eigen::MatrixXd::Map(mixture.covariance(k), mixture.columns, mixture.columns);
-}
-inline auto covariance_of(const Mixture& mixture, int k) {
-  return Eigen::MatrixXd::Map(mixture.covariance(k), mixture.columns, mixture.columns);
-}
-
-/// The variances of component k, whatever the structure. `covariance_of` needs whole matrices.
-template <class AnyMixture>
-auto variances_of(AnyMixture& mixture, int k) {
-  const Eigen::InnerStride<> stride(is_diagonal(mixture.structure) ? 1 : mixture.columns + 1);
-  return Eigen::VectorXd::Map(mixture.covariance(k), mixture.columns, stride);
-}
-
-/// Replaces the lower triangle with its Cholesky factor. False if it is not positive definite.
-bool factorise(Eigen::Ref<Eigen::MatrixXd> matrix);
 
 /// Each takes its size when first assigned, so a worker that never runs costs no memory.
 struct Scratch {
@@ -51,11 +28,18 @@ struct Workers {
              [&](int64_t k, int worker) { body(static_cast<int>(k), scratch[worker]); });
   }
 
+  /// The same for each distinct covariance.
+  template <class Body>
+  void for_covariances(const Mixture& mixture, const Body& body) const {
+    if (mixture.covariance_count() == 1) return body(0, scratch[0]);
+    for_components(mixture, body);
+  }
+
   /// Calls `body(model, workers)` for each of `models` mixtures like this one. The threads share
-  /// out the models or else the components of each, whichever are more.
+  /// out the models or else the covariances of each, whichever are more.
   template <class Body>
   void for_models(int models, const Mixture& like, const Body& body) const {
-    if (models < like.components && models < std::ssize(scratch)) {
+    if (models < like.covariance_count() && models < std::ssize(scratch)) {
       for (int model = 0; model < models; ++model) body(model, *this);
     } else if (models == 1) {
       body(0, *this);
@@ -69,10 +53,9 @@ struct Workers {
 
  private:
   static double operations(const Mixture& mixture) {
-    const double d = mixture.columns;
-    return static_cast<double>(mixture.covariances.size()) *
-               (is_diagonal(mixture.structure) ? 20 : d + 50) +
-           1000.0 * mixture.components;
+    const double each = mixture.structure == Structure::kFull ? mixture.columns + 50 : 20;
+    return mixture.components *
+           (each * static_cast<double>(mixture.shape().covariance_size()) + 1000);
   }
 };
 

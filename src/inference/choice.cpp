@@ -10,7 +10,9 @@ namespace gpuem {
 namespace {
 
 /// The log-likelihood with each row in its most probable component.
-double classification_loglik(const Rows& rows, const Mixture& mixture, Context& context) {
+double classification_loglik(const Rows& rows, const Mixture& mixture, const KnownLabels& given,
+                             Context& context) {
+  const Labelling labelling(rows, given, mixture.components, context);
   Staging staging(rows.place(), context);
   Array like = dense(nullptr, kHost, rows.summary().rows);
   like.type = Type::kI32;
@@ -19,31 +21,29 @@ double classification_loglik(const Rows& rows, const Mixture& mixture, Context& 
     const Job job{.shape = mixture.shape(), .moments = false, .outputs = outputs, .known = known};
     return rows.engine(job, context)->run(mixture).loglik(0);
   };
-  run({.labels = labels}, {});
+  run({.labels = labels}, labelling.known());
   return run({}, {labels});
 }
 
-Standing standing_of(const Fit& fit, const Rows& rows, Context& context) {
+Standing standing_of(const Fit& fit, const Rows& rows, const KnownLabels& labels,
+                     Context& context) {
   const auto& [mixture, flags, names] = fit.model;
   const bool sound = std::ranges::none_of(flags, [](const Flag& flag) {
     return flag.kind == Flag::Kind::kCollapsed || flag.kind == Flag::Kind::kStarved;
   });
-  const int64_t parameters = mixture.free_parameters();
-  const auto count = static_cast<double>(parameters);
-  const double bic = count * std::log(rows.summary().weight) - 2 * fit.loglik;
   // What is lost by assigning each row to one component. Only rounding could make it negative.
   const double doubt =
       mixture.components == 1
           ? 0
-          : std::max(0.0, fit.loglik - classification_loglik(rows, mixture, context));
+          : std::max(0.0, fit.loglik - classification_loglik(rows, mixture, labels, context));
   return {.stop = fit.stop,
           .sound = sound,
           .flags = std::ssize(flags),
-          .parameters = parameters,
+          .parameters = fit.parameters,
           .loglik = fit.loglik,
-          .aic = 2 * (count - fit.loglik),
-          .bic = bic,
-          .icl = bic + 2 * doubt};
+          .aic = fit.aic,
+          .bic = fit.bic,
+          .icl = fit.bic + 2 * doubt};
 }
 
 auto rank(const Standing& standing, Criterion criterion) {
@@ -69,7 +69,7 @@ Choice choose(const Rows& rows, std::span<const FitOptions> candidates, Criterio
       return progress.cancelled();
     };
     Fit result = fit(rows, options, context);
-    standings[i] = standing_of(result, rows, context);
+    standings[i] = standing_of(result, rows, options.labels, context);
     if (best && rank(*standings[chosen], criterion) <= rank(*standings[i], criterion)) continue;
     best = std::move(result);
     chosen = i;

@@ -17,9 +17,9 @@ int64_t pass_width(const Rows& rows, const Mixture& mixture) {
   const double most_work = rows.place() == kHost ? 2e9 : 2e11;  // multiply-adds
   const double work = static_cast<double>(rows.summary().usable_rows) * mixture.components *
                       static_cast<double>(mixture.shape().covariance_size() + 50);
-  const double width = std::min({kMostModels, most_work / work,
-                                 kMostBytes / Climb::bytes(mixture.components, mixture.columns),
-                                 double{kMostComponents} / mixture.components});
+  const double width =
+      std::min({kMostModels, most_work / work, kMostBytes / Climb::bytes(mixture.shape()),
+                double{kMostComponents} / mixture.components});
   return std::max<int64_t>(1, static_cast<int64_t>(width));
 }
 
@@ -44,8 +44,9 @@ Refitter::Refitter(const Rows& rows, const Mixture& original, const FitOptions& 
       original_(original),
       options_(options),
       context_(context),
-      floors_(rows),
-      matcher_(original, {}),
+      floors_(rows, original.structure, options.fixed),
+      labelling_(rows, options.labels, original.components, context),
+      matcher_(original, options.fixed),
       scratch_(context.team.size()),
       workers_{context.team, scratch_},
       progress_(options) {
@@ -53,9 +54,7 @@ Refitter::Refitter(const Rows& rows, const Mixture& original, const FitOptions& 
   if (options.tolerance == 0) {
     fail(Failure::kInvalidArgument, "the tolerance is 0, so no bootstrap refit would converge");
   }
-  if (original.structure != Structure::kFull) {
-    fail(Failure::kInvalidArgument, "only full covariances can be fitted");
-  }
+  labelling_.check_weights(original);
 }
 
 void Refitter::admit(int64_t count) {
@@ -77,7 +76,8 @@ Refitter::Outcome Refitter::judge(const Climb& climb, Workers workers) const {
   if (std::ranges::count(health, Diagnosis::Health::kStarved) > 0) return {Verdict::kStarved};
   if (std::ranges::count(health, Diagnosis::Health::kCollapsed) > 0) return {Verdict::kCollapsed};
   if (!converged) return {Verdict::kUnconverged};
-  return {Verdict::kSound, matcher_.matched(climb.best())};
+  // Labels fix the order of the components.
+  return {Verdict::kSound, labelling_.known() ? climb.best() : matcher_.matched(climb.best())};
 }
 
 void Refitter::run_pass() {
@@ -86,9 +86,10 @@ void Refitter::run_pass() {
     engine_.reset();
     trials_.resize(models);
     replicates_.resize(models);
-    engine_ = rows_.engine(
-        {.shape = original_.shape(models), .resampling = {options_.seed, replicates_.data()}},
-        context_);
+    engine_ = rows_.engine({.shape = original_.shape(models),
+                            .known = labelling_.known(),
+                            .resampling = {options_.seed, replicates_.data()}},
+                           context_);
   }
   for (int i = 0; i < models; ++i) {
     trials_[i] = &lanes_[i].climb->trial();

@@ -56,6 +56,7 @@ class Refitter {
   const FitOptions& options_;
   Context& context_;
   Floors floors_;
+  Labelling labelling_;
   Matcher matcher_;
   std::vector<Scratch> scratch_;
   Workers workers_;
