@@ -18,9 +18,14 @@ GPUEM_HOST_DEVICE double resampled_weight(std::uint64_t seed, std::uint32_t repl
     const double noise = standard_normal(seed, Purpose::kResampling, row, replicate);
     return std::fmax(0.0, weight + std::sqrt(weight) * noise);
   }
+  const double draw = uniform(seed, Purpose::kResampling, row, 0, replicate);
+  // The usual case has no loop, whose end could not be predicted. The chance of at most
+  // c is the sum of 1 / i! up to c, over e.
+  const auto past = [&](double sum) { return draw > sum * kExpMinusOne ? 1 : 0; };
+  if (weight == 1 && past(65.0 / 24) == 0) return past(1) + past(2) + past(2.5) + past(8.0 / 3);
   // Inversion, with both sides times count!, which spares the divisions.
   double term = weight == 1 ? kExpMinusOne : std::exp(-weight);
-  double left = uniform(seed, Purpose::kResampling, row, 0, replicate) - term;
+  double left = draw - term;
   double count = 0;
   while (left > 0 && count < 2 * kNearlyNormal) {
     ++count;
