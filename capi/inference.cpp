@@ -16,6 +16,7 @@ struct gpuem_bootstrap : Bootstrap {
 namespace {
 
 static_assert(static_cast<int>(Criterion::kIcl) == GPUEM_ICL);
+static_assert(static_cast<int>(Failure::kInterrupted) == GPUEM_INTERRUPTED);
 
 void check_count(int64_t count, int64_t least, const char* what) {
   if (count < least) {
@@ -177,7 +178,7 @@ gpuem_status gpuem_impute_multiple(const gpuem_data* data, const gpuem_model* mo
     }
     if (!impute_multiple(rows, mixture, refit_options(options, rows, mixture, context), tables,
                          context)) {
-      fail(Failure{GPUEM_INTERRUPTED}, "the imputation was cancelled before any table was drawn");
+      fail(Failure::kInterrupted, "the imputation was cancelled before any table was drawn");
     }
   });
 }

@@ -28,6 +28,7 @@ enum class Failure : std::int32_t {
   kFile,
   kDamagedFile,
   kNewerFile,
+  kInterrupted,
 };
 
 /// A row, component or label in a message, counted from 0.
