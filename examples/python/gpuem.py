@@ -42,12 +42,14 @@ class NotFittedError(ValueError, AttributeError):
     """A method that needs a model was called before `fit`."""
 
 
-# ---- gpuem.h -------------------------------------------------------------------------------------
-
+# These mirror gpuem.h and scikit-learn's names.
 _TYPES = {np.dtype(name): code for code, name in enumerate(["f8", "f4", "i8", "i4", "u1"], 1)}
 _TYPES[np.dtype(bool)] = _TYPES[np.dtype("u1")]
 _DEVICES = ["auto", "cpu", "cuda"]
-_ERRORS = {10: RuntimeError, 11: MemoryError, 12: RuntimeError, 13: RuntimeError}
+_COVARIANCE_AXES = {"full": "KDD", "tied": "DD", "diag": "KD", "spherical": "K"}
+_INIT_PARAMS = ["k-means++", "kmeans", "random", "random_from_data"]
+# By status. The rest, such as a damaged (15) or newer (16) model file, are bad input.
+_ERRORS = {10: RuntimeError, 11: MemoryError, 12: RuntimeError, 13: RuntimeError, 14: OSError}
 _HOST, _DEVICE, _F32, _CONVERGED, _FLAG_NOT_CONVERGED = 1, 2, 2, 1, 1
 _MESSAGE = ctypes.c_char * 512
 _PROGRESS = ctypes.CFUNCTYPE(c_int32, c_void_p, c_int64, c_double)
@@ -118,9 +120,10 @@ def _library() -> ctypes.CDLL:
 
 
 def _invoke(name: str, *arguments: Any, stream: int | None = None) -> None:
-    """Calls gpuem_<name>, passing structs by reference, and raises its failure."""
+    """Calls gpuem_<name>, with arrays described and structs by reference; raises its failure."""
+    described = [_describe(x) if isinstance(x, np.ndarray) else x for x in arguments]
     call = _call(stream=stream)
-    passed = (byref(x) if isinstance(x, ctypes.Structure) else x for x in (*arguments, call))
+    passed = (byref(x) if isinstance(x, ctypes.Structure) else x for x in (*described, call))
     if status := getattr(_library(), f"gpuem_{name}")(*passed):
         raise _ERRORS.get(status, ValueError)(call.message.decode())
 
@@ -138,9 +141,6 @@ def _handle(kind: str) -> Iterator[c_void_p]:
 def gpu_count() -> int:
     """The number of GPUs that the library can use."""
     return int(_library().gpuem_gpu_count())
-
-
-# ---- Arguments -----------------------------------------------------------------------------------
 
 
 def _on_host(values: Any, name: str) -> Array:
@@ -205,6 +205,10 @@ def _seed(state: Any) -> int:
     return _whole(state, "random_state", 0, 64)
 
 
+def _output(info: Any, *columns: int) -> Array:
+    return np.empty((info.rows, *columns), np.float32 if info.precision == _F32 else np.float64)
+
+
 def _column_names(table: Any) -> list[str]:
     names = list(getattr(table, "columns", []))
     return names if all(isinstance(name, str) for name in names) else []
@@ -241,9 +245,6 @@ def _progress(report: Callable[[int, float], None] | None) -> Iterator[Any]:
             signal.signal(number, handler)
     if raised:
         raise raised[0]
-
-
-# ---- The estimator -------------------------------------------------------------------------------
 
 
 @dataclass(eq=False)
@@ -290,64 +291,61 @@ class GaussianMixture:
     def predict(self, X: Any) -> Array:
         """Each row's most probable component."""
         with self._scoring(X) as (data, model, info):
-            labels = np.empty(info.rows, np.int64)
-            _invoke("predict", data, model, _describe(labels), None)
+            _invoke("predict", data, model, labels := np.empty(info.rows, np.int64), None)
         return labels
 
     def predict_proba(self, X: Any) -> Array:
         """The responsibilities, rows by components."""
         with self._scoring(X) as (data, model, info):
-            responsibilities = self._output(info, len(self.weights_))
-            _invoke("estep", data, model, _describe(responsibilities), None)
-        return responsibilities
+            _invoke("estep", data, model, shares := _output(info, len(self.weights_)), None)
+        return shares
 
     def score_samples(self, X: Any) -> Array:
         """The log-likelihood of each row's observed values: 0 for a wholly missing row."""
         with self._scoring(X) as (data, model, info):
-            row_loglik = self._output(info)
-            _invoke("predict", data, model, None, _describe(row_loglik))
+            _invoke("predict", data, model, None, row_loglik := _output(info))
         return row_loglik
 
     def impute(self, X: Any) -> Array:
         """A copy of `X` with each gap replaced by its conditional mean."""
         with self._scoring(X) as (data, model, info):
-            completed = self._output(info, info.columns)
-            _invoke("impute", data, model, _describe(completed))
+            _invoke("impute", data, model, completed := _output(info, info.columns))
         return completed
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of the rows that have an observed value."""
-        loglik, size, _ = self._totals(X, sample_weight)
+        loglik, size = self._totals(X, sample_weight)
         return loglik / size
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion on `X`. Lower is better."""
-        loglik, _, parameters = self._totals(X, sample_weight)
-        return 2 * parameters - 2 * loglik
+        return 2 * self._n_parameters() - 2 * self._totals(X, sample_weight)[0]
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion on `X`. Lower is better."""
-        loglik, size, parameters = self._totals(X, sample_weight)
-        return parameters * math.log(size) - 2 * loglik
+        loglik, size = self._totals(X, sample_weight)
+        return self._n_parameters() * math.log(size) - 2 * loglik
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Independent draws from the model, and the component of each."""
         seed = _seed(np.random if self.random_state is None else self.random_state)
         with self._model() as model:
-            rows = np.empty((_whole(n_samples, "n_samples", 1), np.shape(self.means_)[1]))
-            labels = np.empty(n_samples, np.int64)
-            _invoke("sample", model, c_uint64(seed), _describe(rows), _describe(labels))
+            rows = np.empty((_whole(n_samples, "n_samples", 1), len(self.means_[0])))
+            _invoke("sample", model, c_uint64(seed), rows, labels := np.empty(n_samples, np.int64))
         return rows, labels
 
     @cached_property
     def precisions_cholesky_(self) -> Array:
-        """Upper triangles U, with U @ U.T the precision."""
-        return np.triu(np.linalg.inv(np.linalg.cholesky(self.covariances_)).swapaxes(1, 2))
+        """Upper triangles U, with U @ U.T the precision. Of diagonal ones, only the diagonal."""
+        if self.covariance_type in ("diag", "spherical"):
+            return np.asarray(self.covariances_**-0.5)
+        return np.triu(np.linalg.inv(np.linalg.cholesky(self.covariances_)).swapaxes(-1, -2))
 
     @cached_property
     def precisions_(self) -> Array:
         """The inverses of the covariances."""
-        return np.asarray(self.precisions_cholesky_ @ self.precisions_cholesky_.swapaxes(1, 2))
+        root, diagonal = self.precisions_cholesky_, self.covariance_type in ("diag", "spherical")
+        return np.asarray(root**2 if diagonal else root @ root.swapaxes(-1, -2))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -375,7 +373,7 @@ class GaussianMixture:
         with self._data(X, sample_weight, k, passes) as (data, info), _handle("model") as model:
             with _progress(self._print_progress if self.verbose else None) as options.progress:
                 _invoke("fit", data, c_int64(k), options, byref(model), report)
-            self._keep_model(model, _column_names(X))
+            self._keep_model(model, k, info.columns, _column_names(X))
             self.converged_: bool = report.stop == _CONVERGED
             self.n_iter_: int = report.iterations
             self.lower_bound_: float = report.loglik / info.weight
@@ -384,15 +382,16 @@ class GaussianMixture:
             self._warn_of_flags(model)
             labels = np.empty(info.rows if label else 0, np.int64)
             if label:
-                _invoke("predict", data, model, _describe(labels), None)
+                _invoke("predict", data, model, labels, None)
         return labels
 
     def _options(self) -> Any:
-        _one_of(self.covariance_type, "covariance_type", ["full"])
-        _one_of(self.init_params, "init_params", ["k-means++", "kmeans"])
+        covariance = _one_of(self.covariance_type, "covariance_type", list(_COVARIANCE_AXES))
+        _one_of(self.init_params, "init_params", _INIT_PARAMS)
         _whole(self.verbose_interval, "verbose_interval", 1)
         weights, means, covariances = self._start()
         return _fit_options(
+            covariance=covariance,
             tolerance=_not_negative(self.tol, "tol"),
             max_iterations=_whole(self.max_iter, "max_iter", 0),
             starts=0 if self.n_init is None else _whole(self.n_init, "n_init", 1, 31),
@@ -406,30 +405,38 @@ class GaussianMixture:
 
     def _start(self) -> tuple[Any, Any, Any]:
         if self.warm_start and hasattr(self, "means_"):
-            return self.weights_, self.means_, self.covariances_
+            return self._parameters()
         if self.precisions_init is None:
             return self.weights_init, self.means_init, None
-        precisions = _on_host(self.precisions_init, "precisions_init")
-        if precisions.ndim != 3 or len(precisions) != self.n_components:
-            raise ValueError("precisions_init must hold a matrix for each component")
+        precisions = self._stacked(self.precisions_init, "precisions_init", self.n_components)
         try:
-            covariances = np.linalg.inv(precisions)
-        except np.linalg.LinAlgError as error:
-            raise ValueError(f"precisions_init cannot be inverted: {error}") from None
+            with np.errstate(divide="raise"):
+                covariances = np.linalg.inv(precisions) if precisions.ndim == 3 else 1 / precisions
+        except (np.linalg.LinAlgError, FloatingPointError) as error:
+            raise ValueError(f"precisions_init must be positive definite: {error}") from None
         return self.weights_init, self.means_init, covariances
+
+    def _parameters(self) -> tuple[Any, Any, Array]:
+        covariances = self._stacked(self.covariances_, "covariances_", len(self.weights_))
+        return self.weights_, self.means_, covariances
+
+    def _stacked(self, values: Any, name: str, k: int) -> Array:
+        """Covariances or precisions in the shape from which the library reads their type."""
+        array, axes = _on_host(values, name), _COVARIANCE_AXES[self.covariance_type]
+        if array.ndim != len(axes) or (axes[0] == "K" and len(array) != k):
+            raise ValueError(f"{name} must be {' x '.join(axes)} with K = {k}, not {array.shape}")
+        return array[None] if self.covariance_type == "tied" else array
 
     def _print_progress(self, passes: int, loglik: float) -> None:
         if passes % self.verbose_interval == 0:
             print(f"pass {passes}: log-likelihood {loglik:.3f}", flush=True)
 
-    def _keep_model(self, model: c_void_p, names: list[str]) -> None:
-        _invoke("model_describe", model, info := _model_info())
-        k, d = info.components, info.columns
-        parts = np.empty(k), np.empty((k, d)), np.empty((k, d, d))
-        _invoke("model_get", model, *map(_describe, parts))
+    def _keep_model(self, model: c_void_p, k: int, d: int, names: list[str]) -> None:
+        shape = [k if axis == "K" else d for axis in _COVARIANCE_AXES[self.covariance_type]]
+        self.weights_, self.means_, self.covariances_ = (np.empty(x) for x in ([k], [k, d], shape))
+        _invoke("model_get", model, *self._parameters())
         for stale in ("precisions_", "precisions_cholesky_", "feature_names_in_"):
             vars(self).pop(stale, None)
-        self.weights_, self.means_, self.covariances_ = parts
         self.n_features_in_: int = d
         if names:
             self.feature_names_in_: Array = np.array(names, object)
@@ -438,10 +445,9 @@ class GaussianMixture:
         _invoke("model_describe", model, info := _model_info())
         for index in range(info.flags):
             _invoke("model_flag", model, c_int64(index), flag := _flag())
-            if flag.kind != _FLAG_NOT_CONVERGED:
-                warnings.warn(flag.message.decode(), FitWarning, stacklevel=4)
-            elif self.max_iter > 0:  # with 0 the caller asked for the start itself
-                warnings.warn(flag.message.decode(), ConvergenceWarning, stacklevel=4)
+            kind = ConvergenceWarning if flag.kind == _FLAG_NOT_CONVERGED else FitWarning
+            if kind is FitWarning or self.max_iter > 0:  # 0 asks for the start itself
+                warnings.warn(flag.message.decode(), kind, stacklevel=4)
 
     @contextmanager
     def _data(self, X: Any, weights: Any, k: int, passes: int) -> Iterator[tuple[c_void_p, Any]]:
@@ -463,7 +469,7 @@ class GaussianMixture:
         """Made from the attributes at each use, so that they can be assigned and pickled."""
         if not hasattr(self, "means_"):
             raise NotFittedError("this GaussianMixture is not fitted yet: call fit first")
-        parts = (_describe(getattr(self, x), x) for x in ("weights_", "means_", "covariances_"))
+        parts = map(_describe, self._parameters(), ("weights_", "means_", "covariances_"))
         with _handle("model") as model:
             _invoke("model_create", *parts, byref(model))
             yield model
@@ -476,15 +482,15 @@ class GaussianMixture:
         with self._model() as model, self._data(X, weights, len(self.weights_), 1) as (data, info):
             yield data, model, info
 
-    def _totals(self, X: Any, weights: Any) -> tuple[float, float, int]:
-        """The log-likelihood, the sample size and the number of free parameters."""
+    def _totals(self, X: Any, weights: Any) -> tuple[float, float]:
+        """The log-likelihood and the sample size."""
         with self._scoring(X, weights) as (data, model, info):
             if not info.usable_rows:
                 raise ValueError("no row of X has both an observed value and a positive weight")
             _invoke("estep", data, model, None, byref(loglik := c_double()))
-            _invoke("model_describe", model, described := _model_info())
-        return loglik.value, info.weight, described.parameters
+        return loglik.value, info.weight
 
-    @staticmethod
-    def _output(info: Any, *columns: int) -> Array:
-        return np.empty((info.rows, *columns), np.float32 if info.precision == _F32 else np.float64)
+    def _n_parameters(self) -> int:
+        with self._model() as model:
+            _invoke("model_describe", model, info := _model_info())
+        return int(info.parameters)

@@ -1,5 +1,6 @@
 """Tests of the Python example. Those that need another package, or a GPU, skip without it."""
 
+import ctypes
 import os
 import pickle
 import signal
@@ -51,12 +52,16 @@ def test_penguins(fitted: GaussianMixture) -> None:
 
 
 @pytest.mark.filterwarnings("ignore:Best performing")
-def test_plain_steps_are_scikit_learns(fitted: GaussianMixture) -> None:
-    options = {**start_of(fitted), "max_iter": 4, "reg_covar": 0.01}
+@pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", "spherical"])
+def test_plain_steps_are_scikit_learns(covariance_type: str) -> None:
+    start = start_of(GaussianMixture(3, covariance_type=covariance_type).fit(PENGUINS))
+    options = {**start, "covariance_type": covariance_type, "max_iter": 4, "reg_covar": 0.01}
     theirs = pytest.importorskip("sklearn.mixture").GaussianMixture(**options).fit(COMPLETE)
     with pytest.warns(gpuem.ConvergenceWarning):
         ours = GaussianMixture(**options, accelerate=False).fit(COMPLETE)
-    for name in ("n_iter_", "weights_", "means_", "covariances_", "precisions_cholesky_"):
+    assert ours.n_iter_ == theirs.n_iter_
+    for name in ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"):
+        assert getattr(ours, name).shape == getattr(theirs, name).shape
         assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-7, atol=1e-12)
     for name in ("predict", "predict_proba", "score_samples", "score", "aic", "bic"):
         assert_allclose(getattr(ours, name)(COMPLETE), getattr(theirs, name)(COMPLETE), atol=1e-9)
@@ -162,8 +167,8 @@ def test_flags_warn_at_the_callers_line() -> None:
 @pytest.mark.parametrize(
     ("options", "table", "cause"),
     [
-        ({"covariance_type": "diag"}, PENGUINS, "covariance_type must be 'full'"),
-        ({"init_params": "random"}, PENGUINS, "init_params"),
+        ({"covariance_type": "diagonal"}, PENGUINS, "covariance_type must be 'full' or"),
+        ({"init_params": "spectral"}, PENGUINS, "init_params"),
         ({"device": "gpu"}, PENGUINS, "device"),
         ({"n_components": 1.5}, PENGUINS, "n_components"),
         ({"n_init": 2**32}, PENGUINS, "n_init"),
@@ -171,7 +176,9 @@ def test_flags_warn_at_the_callers_line() -> None:
         ({"weights_init": [0.5]}, PENGUINS, "sum to 0.5"),
         ({"means_init": [[0, 0]]}, PENGUINS, "1 x 6"),
         ({"precisions_init": np.zeros((1, 6, 6))}, PENGUINS, "precisions_init"),
-        ({"n_components": 6, "precisions_init": np.eye(6)}, PENGUINS, "for each component"),
+        ({"n_components": 6, "precisions_init": np.eye(6)}, PENGUINS, "K x D x D"),
+        ({"n_components": 2, "precisions_init": [np.eye(6)]}, PENGUINS, "K = 2"),
+        ({"covariance_type": "spherical", "precisions_init": [0]}, PENGUINS, "precisions_init"),
         ({}, [[1, 2], [np.inf, 3]], r"row 1\b.*column 0"),
         ({}, [1, 2, 3], "rank 1"),
         ({}, np.zeros((2, 2, 2, 2)), "rank 4"),
@@ -186,6 +193,15 @@ def test_bad_input(options: dict[str, Any], table: Any, cause: str) -> None:
         model.fit(table)
     with pytest.raises(gpuem.NotFittedError):
         model.predict(PENGUINS)
+
+
+def test_file_statuses(tmp_path: Path) -> None:
+    path, model = tmp_path / "model.json", ctypes.c_void_p()
+    with pytest.raises(OSError, match=r"model\.json"):
+        gpuem._invoke("model_load", bytes(path), ctypes.byref(model))
+    path.write_text("{")
+    with pytest.raises(ValueError, match=r"model\.json"):
+        gpuem._invoke("model_load", bytes(path), ctypes.byref(model))
 
 
 def test_ctrl_c() -> None:
