@@ -2,7 +2,8 @@ add_library(gpuem_kernels STATIC
   narrow_pass.cu sweep_blocks.cu find_patterns.cu project.cu scatter.cu # the slowest to compile
   add_partials.cu block_sums.cu draw_centres.cu elementwise.cu factors.cu find_masks.cu impute.cu
   large_blocks.cu narrow_matrices.cu pack_rows.cu pattern_moments.cu softmax.cu
-  draw_rows.cu summarise_columns.cu)
+  draw_rows.cu summarise_columns.cu
+  diagonal_moments.cu diagonal_products.cu diagonal_scores.cu diagonal_softmax.cu)
 target_include_directories(gpuem_kernels PUBLIC . PRIVATE ../src)
 target_include_directories(gpuem_kernels SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(gpuem_kernels PUBLIC CUDA::cudart_static)

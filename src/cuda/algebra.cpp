@@ -19,7 +19,7 @@ void* open_library(const char* name, int major) {
   const std::string soname = std::string(name) + ".so." + std::to_string(major);
   void* library = dlopen(soname.c_str(), RTLD_NOW);
   if (library == nullptr) {
-    fail(Failure::kCuda, "tables of more than ", kernels::kNarrowColumns, " columns need ", soname,
+    fail(Failure::kCuda, "a model of this size needs ", soname,
          " on the GPU. Put its folder in LD_LIBRARY_PATH, or ask for the CPU. The loader said: ",
          dlerror());
   }
@@ -34,6 +34,13 @@ void* find_symbol(void* library, const char* name) {
 
 #define GPUEM_SYMBOL(library, name) reinterpret_cast<decltype(&(name))>(find_symbol(library, #name))
 
+/// The type of cublasGemmStridedBatchedEx, whose name is overloaded.
+using MixedProduct = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int,
+                                    int, const void*, const void*, cudaDataType, int, long long,
+                                    const void*, cudaDataType, int, long long, const void*, void*,
+                                    cudaDataType, int, long long, int, cublasComputeType_t,
+                                    cublasGemmAlgo_t);
+
 struct Libraries {
   void* blas = open_library("libcublas", CUBLAS_VER_MAJOR);
   void* solver = open_library("libcusolver", CUSOLVER_VER_MAJOR);
@@ -41,6 +48,8 @@ struct Libraries {
   decltype(&cublasSetStream_v2) set_blas_stream = GPUEM_SYMBOL(blas, cublasSetStream_v2);
   decltype(&cublasDtrsmBatched) solve = GPUEM_SYMBOL(blas, cublasDtrsmBatched);
   decltype(&cublasDgemmStridedBatched) multiply = GPUEM_SYMBOL(blas, cublasDgemmStridedBatched);
+  MixedProduct* multiply_mixed =
+      reinterpret_cast<MixedProduct*>(find_symbol(blas, "cublasGemmStridedBatchedEx"));
   decltype(&cusolverDnCreate) create_solver = GPUEM_SYMBOL(solver, cusolverDnCreate);
   decltype(&cusolverDnSetStream) set_solver_stream = GPUEM_SYMBOL(solver, cusolverDnSetStream);
   decltype(&cusolverDnDpotrfBatched) factor = GPUEM_SYMBOL(solver, cusolverDnDpotrfBatched);
@@ -125,6 +134,25 @@ void Algebra::multiply(const kernels::Matrices& left, const kernels::Matrices& r
       handles_->blas, transpose == Transpose::kLeft ? CUBLAS_OP_T : CUBLAS_OP_N,
       transpose == Transpose::kRight ? CUBLAS_OP_T : CUBLAS_OP_N, n, n, n, &one, left.data, n,
       left.stride, right.data, n, right.stride, &zero, out.data, n, out.stride, count));
+}
+
+void Algebra::multiply(const Product& product) const {
+  const auto operation = [&](Transpose side) {
+    return product.transpose == side ? CUBLAS_OP_T : CUBLAS_OP_N;
+  };
+  const auto run = [&](auto scale, cudaDataType in, cudaDataType sum, cublasComputeType_t compute) {
+    const decltype(scale) zero = 0;
+    const Product::Matrix& left = product.left;
+    const Product::Matrix& right = product.right;
+    const Product::Matrix& out = product.out;
+    check(libraries().multiply_mixed(
+        handles_->blas, operation(Transpose::kLeft), operation(Transpose::kRight), product.rows,
+        product.columns, product.depth, &scale, left.data, in, left.pitch, left.stride, right.data,
+        in, right.pitch, right.stride, &zero, out.data, sum, out.pitch, out.stride, product.count,
+        compute, CUBLAS_GEMM_DEFAULT));
+  };
+  if (!product.halves) return run(product.scale, CUDA_R_64F, CUDA_R_64F, CUBLAS_COMPUTE_64F);
+  run(static_cast<float>(product.scale), CUDA_R_16F, CUDA_R_32F, CUBLAS_COMPUTE_32F);
 }
 
 }  // namespace gpuem::cuda

@@ -10,6 +10,27 @@ namespace gpuem::cuda {
 
 enum class Transpose : std::uint8_t { kNeither, kLeft, kRight };
 
+/// out = scale * left * right for `count` sets of column-major matrices: all f64, or else fp16
+/// factors whose products add up in f32.
+struct Product {
+  struct Matrix {
+    void* data;
+    int pitch;       // from one column to the next
+    int64_t stride;  // from one set to the next
+  };
+
+  Matrix left;
+  Matrix right;
+  Matrix out;
+  int rows;
+  int columns;
+  int depth;
+  bool halves;
+  Transpose transpose = Transpose::kNeither;
+  double scale = 1;
+  int count = 1;
+};
+
 /// A cuSOLVER and a cuBLAS handle on the queue's stream. The libraries are loaded on first use, and
 /// handles are kept for later calls, because making one takes tens of milliseconds.
 class Algebra {
@@ -21,6 +42,8 @@ class Algebra {
 
   void multiply(const kernels::Matrices& left, const kernels::Matrices& right, Transpose transpose,
                 const kernels::Matrices& out, int count) const;
+
+  void multiply(const Product& product) const;
 
   struct Handles;
 

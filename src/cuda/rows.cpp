@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "diagonal_engine.hpp"
 #include "engine.hpp"
 
 namespace gpuem::cuda {
@@ -48,6 +49,7 @@ DeviceRows::DeviceRows(const Table& table, Type precision, Context& context)
 }
 
 std::unique_ptr<Engine> DeviceRows::engine(const Job& job, Context& context) const {
+  if (is_diagonal(job.shape.structure)) return make_diagonal_engine(*this, job, context);
   return make_engine(*this, job, context);
 }
 

@@ -6,9 +6,8 @@
 #include <numeric>
 #include <set>
 
-#include "../../capi/call.hpp"
 #include "cuda/plan.hpp"
-#include "cuda/rows.hpp"
+#include "inside.hpp"
 #include "jobs.hpp"
 #include "support/backends.hpp"
 #include "support/handles.hpp"
@@ -21,10 +20,6 @@ using gpuem::cuda::Step;
 using gpuem::kernels::Kind;
 
 namespace {
-
-const gpuem::cuda::DeviceRows& rows_of(const Data& data) {
-  return dynamic_cast<const gpuem::cuda::DeviceRows&>(*data.get()->rows);
-}
 
 Plan plan_of(const Data& data, const Recipe& recipe) {
   const gpuem::Shape shape{1, static_cast<int>(recipe.components),
@@ -77,19 +72,6 @@ void thin_row(Matrix& table, int64_t row, int64_t observed, Random& random) {
     table(row, columns[i]) = NAN;
   }
 }
-
-/// Lowers the sizes at which the back end divides its work, for the length of a test.
-class SmallDevice {
- public:
-  SmallDevice() : saved_(gpuem::cuda::device(0)) {}
-  SmallDevice(const SmallDevice&) = delete;
-  SmallDevice& operator=(const SmallDevice&) = delete;
-  ~SmallDevice() { gpuem::cuda::device(0) = saved_; }
-  gpuem::cuda::Device* operator->() const { return &gpuem::cuda::device(0); }
-
- private:
-  gpuem::cuda::Device saved_;
-};
 
 }  // namespace
 

@@ -1,0 +1,229 @@
+// What goes into and comes out of the matrix products of the product form.
+//
+// With y a standardised value, m a component's mean in the same units and p its precision there,
+// the value adds p m y - p (y^2 - 1) / 2 and a constant to the score. Taking 1 from the squares
+// keeps the running sums of both products small. Memory traffic bounds the kernels that go through
+// rows.
+#include <cuda_fp16.h>
+
+#include "diagonal_strips.cuh"
+
+namespace gpuem::kernels {
+namespace {
+
+constexpr int kFeatureRows = 256;
+constexpr int kFeatureColumns = 16;
+
+/// Four numbers as sums of two fp16 parts.
+struct Split {
+  __device__ explicit Split(const Vector<float>& x) {
+#pragma unroll
+    for (int i = 0; i < kLanes<float>; ++i) {
+      high.at[i] = __float2half_rn(x.at[i]);
+      low.at[i] = __float2half_rn(x.at[i] - __half2float(high.at[i]));
+    }
+  }
+
+  struct alignas(8) Halves {
+    __half at[kLanes<float>];
+  };
+
+  Halves high;
+  Halves low;
+};
+
+/// Writes a thread's rows of the features.
+struct Lines {
+  __device__ void store(int line, const Vector<double>& x) const {
+    vector_at(static_cast<double*>(data) + offset(line)) = x;
+  }
+  __device__ void store(int line, const Vector<float>& x) const {
+    const Split split(x);
+    halves(line) = split.high;
+    halves(count + line) = split.low;
+    halves(2 * count + line) = split.high;
+  }
+  __device__ void store_ones(double one) const { store(count, vector_of(one)); }
+  __device__ void store_ones(float one) const { halves(3 * count) = Split(vector_of(one)).high; }
+
+  [[nodiscard]] __device__ int64_t offset(int line) const { return int64_t{line} * slots + row; }
+  [[nodiscard]] __device__ Split::Halves& halves(int line) const {
+    return *reinterpret_cast<Split::Halves*>(static_cast<__half*>(data) + offset(line));
+  }
+
+  void* data;
+  int count;
+  int slots;
+  int row;
+};
+
+template <class T, bool kGaps>
+__global__ void __launch_bounds__(kStripThreads)
+    features_kernel(const __grid_constant__ DiagonalPass pass, Features features, void* out) {
+  __shared__ __align__(kVectorBytes) T values[kFeatureColumns * kFeatureRows];
+  const Batch& batch = pass.batch;
+  const Strip strip{.rows = kFeatureRows, .stride = kFeatureRows};
+  const int first_slot = batch.first_slot + blockIdx.x * kFeatureRows;
+  const int first = blockIdx.y * kFeatureColumns;
+  const int columns = min(kFeatureColumns, pass.mixtures.shape.columns - first);
+  Stager<T, kGaps>(pass, strip, first_slot).stage(first_slot, first, columns, values);
+  await_copies();
+  const Share<T> share(kFeatureRows);
+  const Lines lines{out, features.count, batch.slot_count,
+                    first_slot - batch.first_slot + share.row};
+  if (lines.row >= batch.slot_count) return;
+  Vector<T> baselines{};
+  for (int j = share.line; j < columns; j += share.step) {
+    const Standard standard = features.standards[first + j];
+    const Vector<T> x = vector_at(values + j * kFeatureRows + share.row);
+    Vector<T> linear;
+    Vector<T> square;
+    Vector<T> observed;
+#pragma unroll
+    for (int i = 0; i < kLanes<T>; ++i) {
+      const Cell<T, kGaps> cell(x.at[i]);
+      T y = cell.from(standard.centre) * static_cast<T>(standard.scale);
+      // Only rows without weight lie so far out.
+      constexpr T kLimit = kSingle<T> ? kFarthest : 1e100;
+      y = min(max(y, -kLimit), kLimit);
+      linear.at[i] = y;
+      square.at[i] = fma(y, y, -cell.observed);
+      observed.at[i] = cell.observed;
+      baselines.at[i] += cell.observed * static_cast<T>(pass.mixtures.baseline(first + j));
+    }
+    const int line = (first + j) * (kGaps ? 3 : 2);
+    lines.store(line, linear);
+    lines.store(line + 1, square);
+    if (kGaps) lines.store(line + 2, observed);
+  }
+  if (first + share.line == 0) lines.store_ones(T{1});
+  if constexpr (kSingle<T>) {
+    // The sums are exact, so their order does not matter.
+    for (int i = 0; i < kLanes<T>; ++i) atomicAdd(pass.baselines + lines.row + i, baselines.at[i]);
+  }
+}
+
+/// A block owns a component.
+__global__ void __launch_bounds__(kThreads)
+    coefficients_kernel(DiagonalMixtures mixtures, Features features, void* out, Softmax softmax) {
+  const int c = blockIdx.x;
+  const int each = features.count / mixtures.shape.columns;
+  const auto store = [&](int line, double value) {
+    const int64_t at = int64_t{line} * features.pitch + c;
+    if (!features.single) return void(static_cast<double*>(out)[at] = value);
+    const int64_t part = int64_t{features.count} * features.pitch;
+    const Split split({{static_cast<float>(value * kCoefficientScale)}});
+    auto* const halves = static_cast<__half*>(out) + at;
+    halves[0] = split.low.at[0];
+    halves[part] = halves[2 * part] = split.high.at[0];
+  };
+  double constants = 0;
+  for (int j = threadIdx.x; j < mixtures.shape.columns; j += kThreads) {
+    const auto [centre, scale] = features.standards[j];
+    const double variance = mixtures.covariance(c)[j];
+    const double mean = (mixtures.mean(c)[j] - centre) * scale;
+    const double precision = 1 / (variance * scale * scale);
+    const double constant =
+        (mixtures.baseline(j) - kLog2Pi - log(variance) - precision * (1 + mean * mean)) / 2;
+    store(each * j, precision * mean);
+    store(each * j + 1, -precision / 2);
+    if (each == 3) {
+      store(each * j + 2, constant);
+    } else {
+      constants += constant;
+    }
+  }
+  constants = block_sum(constants);
+  if (threadIdx.x != 0) return;
+  softmax.constants.store(c, constants);
+  softmax.priors.store(c, constants + mixtures.log_weight(c));
+}
+
+/// A block owns a warp's worth of sums, and its warps take turns at the groups.
+__global__ void __launch_bounds__(kThreads)
+    add_kernel(const float* products, int groups, Features features, double* sums) {
+  constexpr int kWarps = kThreads / kWarp;
+  __shared__ double parts[kWarps][kWarp];
+  const int64_t part = int64_t{features.count} * features.pitch;
+  const int64_t size = part + features.pitch;
+  const int64_t at = int64_t{blockIdx.x} * kWarp + lane_id();
+  double sum = 0;
+#pragma unroll 4
+  for (int group = at < size ? warp_id() : groups; group < groups; group += kWarps) {
+    const float* const own = products + group * (part + 2 * size) + at;
+    const float small = (at < part ? own[0] : 0) + own[part + size] / float{kLowScale};
+    sum += double{own[part]} + small;
+  }
+  parts[warp_id()][lane_id()] = sum;
+  __syncthreads();
+  if (warp_id() != 0 || at >= size) return;
+  for (int warp = 1; warp < kWarps; ++warp) sum += parts[warp][lane_id()];
+  sums[at] += sum;
+}
+
+__global__ void centre_kernel(Mixtures mixtures, Features features, const double* sums,
+                              double scale, Trust trust, Statistics totals) {
+  const int columns = mixtures.shape.columns;
+  const int each = features.count / columns;
+  for_each(int64_t{mixtures.shape.all_components()} * columns, [&](int64_t at) {
+    const auto c = static_cast<int>(at / columns);
+    const auto j = static_cast<int>(at % columns);
+    const auto sum = [&](int line) { return sums[int64_t{line} * features.pitch + c] / scale; };
+    const Standard standard = features.standards[j];
+    const double unit = 1 / standard.scale;
+    const double mean = (mixtures.mean(c)[j] - standard.centre) * standard.scale;
+    const double mass = sum(features.count);
+    const double observed = each == 3 ? sum(each * j + 2) : mass;
+    const double linear = sum(each * j);
+    const double square = sum(each * j + 1) + observed;
+    const double pull = (linear - mean * observed) * unit;
+    const double squares = (square - mean * (2 * linear - mean * observed)) * unit * unit +
+                           (mass - observed) * mixtures.covariance(c)[j];
+    double* const moments = totals.moments(c);
+    if (j == 0) moments[0] = mass;
+    moments[1 + j] = pull;
+    moments[1 + columns + j] = squares;
+    if (mixtures.weight(c) == 0 && mass == 0) return;
+    const double spread = squares - pull * pull / mass;
+    const double magnitude = mass > trust.least_mass && spread > 0 && isfinite(square)
+                                 ? (mass + square) * unit * unit / spread
+                                 : HUGE_VAL;
+    if (magnitude < trust.most_magnitude) return;
+    // Positive doubles are ordered as their bits are.
+    atomicMax(reinterpret_cast<long long*>(trust.doubt), __double_as_longlong(magnitude));
+  });
+}
+
+}  // namespace
+
+void find_coefficients(const DiagonalMixtures& mixtures, const Features& features,
+                       void* coefficients, const Softmax& softmax, cudaStream_t stream) {
+  coefficients_kernel<<<mixtures.shape.all_components(), kThreads, 0, stream>>>(
+      mixtures, features, coefficients, softmax);
+}
+
+void find_features(const DiagonalPass& pass, const Features& features, void* lines,
+                   cudaStream_t stream) {
+  const dim3 grid(ceil_div(pass.batch.slot_count, kFeatureRows),
+                  ceil_div(pass.mixtures.shape.columns, kFeatureColumns));
+  const auto kernel =
+      instance(features.single, pass.gaps,
+               []<class T, bool kGaps>(Instance<T, kGaps>) { return features_kernel<T, kGaps>; });
+  kernel<<<grid, kStripThreads, 0, stream>>>(pass, features, lines);
+}
+
+void add_split_products(const float* products, int groups, const Features& features, double* sums,
+                        cudaStream_t stream) {
+  const int64_t size = int64_t{features.count + 1} * features.pitch;
+  add_kernel<<<static_cast<unsigned>(ceil_div<int64_t>(size, kWarp)), kThreads, 0, stream>>>(
+      products, groups, features, sums);
+}
+
+void centre_sums(const Mixtures& mixtures, const Features& features, const double* sums,
+                 double scale, const Trust& trust, const Statistics& totals, cudaStream_t stream) {
+  const int64_t cells = int64_t{mixtures.shape.all_components()} * mixtures.shape.columns;
+  centre_kernel<<<blocks_for(cells), kThreads, 0, stream>>>(mixtures, features, sums, scale, trust,
+                                                            totals);
+}
+
+}  // namespace gpuem::kernels

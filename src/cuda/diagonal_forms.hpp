@@ -1,0 +1,118 @@
+// The two ways to run a pass with diagonal covariances. Each owns its working arrays.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "algebra.hpp"
+#include "diagonal.hpp"
+#include "rows.hpp"
+
+namespace gpuem::cuda {
+
+/// The job's rows cut into batches, with what both forms do to a batch's scores.
+class DiagonalBatches {
+ public:
+  /// A batch has at most `most_slots`, a multiple of kSlotGroup. Empty rows are left out, unless
+  /// they have outputs to fill or an assignment to check.
+  DiagonalBatches(const DeviceRows& rows, const Job& job, int64_t most_slots);
+
+  /// Makes room for the scores of a batch: components x slots or, with a `pitch`, slots x pitch.
+  void reserve_scores(DeviceMemory& memory, int pitch);
+
+  [[nodiscard]] int count() const { return static_cast<int>(passes_.size()); }
+  [[nodiscard]] int largest() const { return largest_; }
+  [[nodiscard]] kernels::DiagonalPass pass(int batch,
+                                           const kernels::DiagonalMixtures& mixtures) const;
+
+  /// Turns scores into responsibilities, fills the outputs and adds to the log-likelihoods.
+  void expect(const kernels::DiagonalPass& pass, const Statistics& totals,
+              cudaStream_t stream) const;
+
+  kernels::Softmax softmax;
+
+ private:
+  const Job& job_;
+  std::vector<kernels::DiagonalPass> passes_;
+  int largest_ = 0;
+  int pitch_ = 0;
+  kernels::Reals scores_;
+  float* baselines_ = nullptr;
+  double* partials_ = nullptr;
+};
+
+/// Works on differences from each mean, which is accurate for any rows and mixtures.
+class DirectForm {
+ public:
+  DirectForm(const DeviceRows& rows, const Job& job, const Queue& queue);
+
+  /// Whether a block holds a whole model, so that one kernel does everything.
+  [[nodiscard]] bool fused() const { return fused_ && batches_.count() > 0; }
+
+  /// Leaves the statistics in `result`, with the help of `totals`. The mixtures may be on the host
+  /// if they are small enough to ride.
+  void run_fused(const kernels::DiagonalMixtures& mixtures, bool on_host, const Statistics& totals,
+                 double* result, const Queue& queue) const;
+
+  /// Adds to `totals`.
+  void run(const kernels::DiagonalMixtures& mixtures, const Statistics& totals,
+           const Queue& queue) const;
+
+ private:
+  [[nodiscard]] int64_t batch_slots(const Device& device) const;
+  [[nodiscard]] int divisions(int slots) const;
+
+  const Job& job_;
+  bool single_;
+  std::optional<kernels::Strip> fused_;
+  kernels::Strip summing_;
+  kernels::Strip scoring_;
+  int most_divisions_;
+  DiagonalBatches batches_;
+  kernels::Reals terms_;
+  double* partials_ = nullptr;
+  DeviceMemory memory_;
+};
+
+/// Multiplies the features of standardised rows by coefficients for the scores, and by the
+/// responsibilities for the moments. Both products cancel when components are narrow, or far from
+/// the columns' means.
+class ProductForm {
+ public:
+  /// Whether the job is large enough to gain, and its rows can be standardised.
+  static bool suits(const DeviceRows& rows, const Job& job, const Device& device);
+
+  ProductForm(const DeviceRows& rows, const Job& job, const Queue& queue);
+
+  /// How much this component cancels in its worst column: at least 1, and infinite if too much.
+  [[nodiscard]] double magnitude(const Mixture& mixture, int k) const;
+
+  [[nodiscard]] bool covers(double magnitude) const;
+
+  /// Fills `totals`, which start as zeros, with the care that this magnitude needs. If the moments
+  /// show that to be too little, sets `doubt` to a larger magnitude.
+  void run(const kernels::DiagonalMixtures& mixtures, double magnitude, const Statistics& totals,
+           double* doubt, const Queue& queue) const;
+
+ private:
+  [[nodiscard]] int64_t batch_slots(const Device& device) const;
+  [[nodiscard]] int64_t product_lines() const;
+  void add_products(const kernels::Batch& batch, int begin, int end, int group,
+                    cudaStream_t stream) const;
+
+  const Job& job_;
+  std::vector<kernels::Standard> standards_;
+  kernels::Features features_;
+  int longest_group_;  // of rows that one product sums
+  double least_mass_ = 0;
+  DiagonalBatches batches_;
+  Algebra algebra_;
+  void* coefficients_ = nullptr;
+  void* lines_ = nullptr;
+  kernels::Reals products_;
+  double* sums_ = nullptr;
+  DeviceMemory memory_;
+};
+
+}  // namespace gpuem::cuda
