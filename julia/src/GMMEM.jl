@@ -3,8 +3,9 @@ Exact EM for Gaussian mixtures on data with missing values, on a GPU or the CPU,
 
 Observations are rows, and `missing` or `NaN` marks a gap. Nothing is exported: see [`fit`](@ref),
 [`Data`](@ref), [`Model`](@ref), [`estep!`](@ref), [`mstep!`](@ref), [`densities!`](@ref),
-[`outerproducts!`](@ref), [`labels`](@ref), [`impute`](@ref) and [`simulate`](@ref).
-After `using CUDA`, any array may be a `CuArray`.
+[`outerproducts!`](@ref), [`labels`](@ref), [`impute`](@ref), [`select`](@ref), [`bootstrap`](@ref),
+[`condition`](@ref), [`simulate`](@ref) and [`save`](@ref). After `using CUDA`, any array may be a
+`CuArray`. There are also extensions for Tables, StatsAPI, Distributions and RecipesBase.
 
 # Example
 ```julia
@@ -16,17 +17,26 @@ GMMEM.labels(result.model, y)
 """
 module GMMEM
 
-using LinearAlgebra: Adjoint, Transpose
+using LinearAlgebra: Adjoint, Diagonal, Transpose, diag, isdiag
 using Printf: @sprintf
 
 include("capi.jl")
 include("call.jl")
 include("arrays.jl")
+include("tables.jl")
 include("data.jl")
+include("covariances.jl")
 include("model.jl")
+include("store.jl")
+include("condition.jl")
 include("steps.jl")
+include("impute.jl")
+include("patterns.jl")
 include("progress.jl")
+include("settings.jl")
+include("bootstrap.jl")
 include("fit.jl")
+include("select.jl")
 include("show.jl")
 
 # The commonest calls. They are compiled but not run, because the library may not be built yet.

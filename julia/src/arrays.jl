@@ -1,5 +1,6 @@
 # Lends Julia's arrays to the library: in place where it can read them, or else through a copy.
 
+const Cell = Union{Missing,Real}
 const Element = Union{Float64,Float32,Int64,Int32,UInt8,Bool}
 const Permuted = Union{Adjoint,Transpose,PermutedDimsArray}
 
@@ -42,16 +43,20 @@ Base.unsafe_convert(::Type{C.View}, loan::Loan) = C.View(pointer_from_objref(loa
 "The pointer for a field of an options struct. The caller preserves the loan."
 viewof(loan) = Base.unsafe_convert(C.View, loan)
 
+holds_numbers(A::AbstractArray) = eltype(A) <: Cell || all(x -> x isa Cell, A)
+
 floatvalue(x, gap::T) where {T} = ismissing(x) ? gap : T(x)
+floats!(to::AbstractArray{T}, from::AbstractArray) where {T} =
+    map!(Base.Fix2(floatvalue, T(NaN)), to, from)
 
 "Lends `A` for reading. `missing` becomes NaN, and `nothing` a null pointer."
 function input(A::AbstractArray{S}) where {S}
     lendable(A) && return Loan(A)
-    if !(S <: Union{Missing,Real} || all(x -> x isa Union{Missing,Real}, A))
+    if !holds_numbers(A)
         throw(Error(:invalid_argument, "an array of $S holds values that are not real or missing"))
     end
     T = nonmissingtype(S) === Float32 ? Float32 : Float64
-    return Loan(map!(Base.Fix2(floatvalue, T(NaN)), allocate(place(A), T, size(A)), A))
+    return Loan(floats!(allocate(place(A), T, size(A)), A))
 end
 input(::Nothing) = C.View(C_NULL)
 

@@ -1,7 +1,7 @@
 const STATUSES = (
     :null_pointer, :invalid_argument, :shape_mismatch, :not_finite, :not_positive_definite,
     :invalid_weights, :not_enough_data, :wrong_memory, :limit_exceeded, :no_gpu, :out_of_memory,
-    :cuda_failure, :internal_error,
+    :cuda_failure, :internal_error, :file_error, :damaged_file, :newer_file, :interrupted,
 )
 
 """
@@ -22,6 +22,14 @@ end
 struct Error <: Exception
     status::Symbol
     message::String
+end
+
+"The position of `value` among the `choices`, from 0 as in the library's constants."
+function choice(name::Symbol, value, choices::Tuple)
+    index = findfirst(isequal(value), choices)
+    index === nothing || return index - 1
+    listed = join(repr.(choices), ", ", " or ")
+    throw(Error(:invalid_argument, "$name must be $listed, not $(repr(value))"))
 end
 
 """
@@ -49,12 +57,15 @@ reclaim(::Place) = GC.gc()
 first_gpu(place::Place, _...) = place
 first_gpu(::Host, next::Place, rest...) = first_gpu(next, rest...)
 
-"Runs `f(call)` with a gpuem_call for work at `place`."
-function with_call(f::F, place::Place, threads::Integer = 0) where {F}
+"Runs `f(call)` with a gpuem_call for work at `place`, whose messages use any column `names`."
+function with_call(f::F, place::Place, threads::Integer = 0, names = String[]) where {F}
     with_stream(place) do stream
         call = C.Call()
         call.stream, call.threads, call.index_base = stream, threads, 1
-        f(call)
+        isempty(names) && return f(call)
+        pointers = map(pointer, names)
+        call.column_names, call.column_name_count = pointer(pointers), length(names)
+        GC.@preserve names pointers f(call)
     end
 end
 

@@ -147,9 +147,33 @@ end
     bic::Float64
 end
 
+@sized BootstrapInfo :gpuem_bootstrap_info_init begin
+    replicates::Int64
+    failures::Int64
+    cancelled::Int32
+end
+
+"gpuem_candidate. It is immutable, so that a vector of them is the library's array."
+struct Candidate
+    size::Csize_t
+    components::Int64
+    covariance::Int32
+    stop::Int32
+    flags::Int64
+    parameters::Int64
+    loglik::Float64
+    aic::Float64
+    bic::Float64
+    icl::Float64
+end
+
+Candidate(components, covariance) =
+    Candidate(sizeof(Candidate), components, covariance, 0, 0, 0, NaN, NaN, NaN, NaN)
+
 gpu_count() = @ccall library().gpuem_gpu_count()::Int32
 data_destroy(data) = @ccall library().gpuem_data_destroy(data::Handle)::Cvoid
 model_destroy(model) = @ccall library().gpuem_model_destroy(model::Handle)::Cvoid
+bootstrap_destroy(refits) = @ccall library().gpuem_bootstrap_destroy(refits::Handle)::Cvoid
 
 # Each of these takes a Call after the arguments listed, and returns a status.
 for (name, types) in pairs((
@@ -163,11 +187,27 @@ for (name, types) in pairs((
     predict = (Handle, Handle, View, View),
     log_densities = (Handle, Handle, View),
     densities = (Handle, Handle, View),
-    impute = (Handle, Handle, View),
+    impute_moments = (Handle, Handle, View, View, View),
+    impute_draw = (Handle, Handle, UInt64, View, View),
     mstep = (Handle, Handle, View, Ref{Handle}),
     outer_products = (Handle, Handle, View, View, Int64),
     sample = (Handle, UInt64, View, View),
+    condition = (Handle, View, View, View, View),
+    model_save = (Handle, Cstring, Ptr{Cstring}, Int64),
+    model_load = (Cstring, Ref{Handle}),
+    model_column_name = (Handle, Int64, Ref{Ptr{UInt8}}),
+    model_covariance_type = (Handle, Ref{Int32}),
     fit = (Handle, Int64, Ref{FitOptions}, Ref{Handle}, Ref{FitReport}),
+    select = (
+        Handle, Ptr{Candidate}, Int64, Int32, Ref{FitOptions}, Ref{Handle}, Ref{Int64},
+        Ref{FitReport},
+    ),
+    bootstrap_create = (Handle, Handle, Int64, Ref{FitOptions}, Ref{Handle}),
+    bootstrap_describe = (Handle, Ref{BootstrapInfo}),
+    bootstrap_errors = (Handle, View, View, View),
+    bootstrap_quantile = (Handle, Float64, View, View, View),
+    bootstrap_get = (Handle, Int64, View, View, View),
+    impute_multiple = (Handle, Handle, Ref{FitOptions}, View, Int64),
 ))
     symbol = QuoteNode(Symbol(:gpuem_, name))
     arguments = Symbol.(:argument, eachindex(types))

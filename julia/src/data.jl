@@ -4,8 +4,11 @@ const DEVICES = (:auto, :cpu, :cuda)
     GMMEM.Data(y; keywords...)
 
 A copy of the N × D table `y`, checked and grouped once, to fit or score many times. `y` is any
-real matrix, or a vector for one column, on the host or a GPU. `missing` and `NaN` mark gaps.
+real matrix, or a vector for one column, on the host or a GPU. It may also be a named tuple of
+vectors or, once Tables.jl is loaded, any table. `missing` and `NaN` mark gaps.
 
+- `columns`: the names or numbers of the columns to take from a table. By default all, or those
+  that the model names.
 - `missingvalue`: another value that marks a gap, such as 0.
 - `observed`: an N × D mask that is false at the gaps.
 - `weights`: N frequency weights for the rows.
@@ -15,8 +18,8 @@ real matrix, or a vector for one column, on the host or a GPU. `missing` and `Na
 - `threads`: the most CPU threads for this call. By default, all that the process may use.
 
 Its fields are `rows`, `columns`, `usable_rows` (with an observed value and a positive weight),
-`weight` (their total), `gaps`, `device` and `precision`. `close` frees it without waiting for the
-garbage collector.
+`weight` (their total), `gaps`, `names` (of a table's columns), `device` and `precision`. `close`
+frees it without waiting for the garbage collector.
 
 Every function that takes a `Data` also takes `y` itself, with these keywords.
 
@@ -35,24 +38,26 @@ mutable struct Data{P<:Place}
     usable_rows::Int
     weight::Float64
     gaps::Int
+    names::Names
     device::Symbol
     precision::DataType
+    original::Union{AbstractMatrix,Nothing}  # `y`, if it was rounded, for the length of one call
     ballast::Vector{UInt8}
 
     # The finalizer comes before the library's memory, so that an interrupt cannot leak it.
     Data{P}(place::P) where {P} = finalizer(close, new{P}(Ref(C_NULL), place))
 end
 
-const Table = Union{Data,AbstractVecOrMat}
-
-function Data(y::AbstractVecOrMat; options...)
+function Data(y; options...)
     data = prepare(y; options...)
-    # The collector cannot see the library's memory. Pages that are never touched cost nothing, and
-    # make it run often enough that discarded copies do not pile up.
-    bytes = data.rows * data.columns * sizeof(data.precision)
-    data.ballast = Vector{UInt8}(undef, min(bytes, 2^30))
+    data.original = nothing
+    data.ballast = ballast(data.rows * data.columns * sizeof(data.precision))
     return data
 end
+
+# The collector cannot see the library's memory. Pages that are never touched cost nothing, and make
+# it run often enough that discarded handles do not pile up.
+ballast(bytes::Integer) = Vector{UInt8}(undef, min(bytes, 2^30))
 
 function Base.close(data::Data)
     handle, data.handle[] = data.handle[], C_NULL
@@ -71,17 +76,15 @@ function Base.unsafe_convert(::Type{C.Handle}, data::Data)
     return data.handle[]
 end
 
-astable(A) = A isa AbstractVector ? reshape(A, :, 1) : A
-
-function choice(name::Symbol, value, choices::Tuple)
-    index = findfirst(isequal(value), choices)
-    index === nothing || return index - 1
-    listed = join(repr.(choices), ", ", " or ")
-    throw(Error(:invalid_argument, "$name must be $listed, not $(repr(value))"))
+function prepare(y; columns = nothing, options...)
+    # The commonest case stays inferable.
+    y isa AbstractMatrix && columns === nothing && return prepare(y, Names(); options...)
+    return prepare(asmatrix(y, columns)...; options...)
 end
 
 function prepare(
-    y::AbstractVecOrMat;
+    y::AbstractMatrix,
+    names::Names;
     missingvalue::Union{Real,Missing} = missing,
     observed::Union{AbstractVecOrMat,Nothing} = nothing,
     weights::Union{AbstractVector,Nothing} = nothing,
@@ -99,21 +102,23 @@ function prepare(
     options.passes = something(passes, options.passes)
     origin, info = place(y), C.DataInfo()
     data = Data{typeof(origin)}(origin)
-    with_call(first_gpu(origin, place(observed), place(weights)), threads) do call
-        values, mask, counts = input(astable(y)), input(astable(observed)), input(weights)
+    with_call(first_gpu(origin, place(observed), place(weights)), threads, names) do call
+        values, mask, counts = input(y), input(ascolumns(observed)), input(weights)
         options.observed, options.weights = viewof(mask), viewof(counts)
         GC.@preserve mask counts checked(C.data_create, call, values, options, data.handle)
         checked(C.data_describe, call, data, info)
     end
     data.rows, data.columns, data.usable_rows = info.rows, info.columns, info.usable_rows
-    data.weight, data.gaps = info.weight, info.gaps
+    data.weight, data.gaps, data.names = info.weight, info.gaps, names
     data.device = DEVICES[info.device+1]
     data.precision = info.precision == C.F32 ? Float32 : Float64
+    rounded = data.precision === Float32 && nonmissingtype(eltype(y)) !== Float32
+    data.original = rounded ? y : nothing
     return data
 end
 
 "Runs `f(data)`. A raw table is prepared for the job that `expected` describes, and freed after."
-function with_data(f::F, y::AbstractVecOrMat, expected::NamedTuple; options...) where {F}
+function with_data(f::F, y, expected::NamedTuple; options...) where {F}
     data = prepare(y; expected..., options...)
     try
         return f(data)
@@ -126,4 +131,17 @@ function with_data(f::F, data::Data, ::NamedTuple; options...) where {F}
     isempty(options) && return f(data)
     names = join(keys(options), ", ")
     throw(Error(:invalid_argument, "a prepared Data cannot take the keywords: $names"))
+end
+
+wanted(names::Names) = isempty(names) ? nothing : names
+
+"As `with_data`, for a model whose columns have these `names`, if any."
+function with_matched_data(f::F, y, names::Names, expected::NamedTuple; options...) where {F}
+    columns = !(y isa Data) && istable(y) ? wanted(names) : nothing
+    with_data(y, (; expected..., columns); options...) do data
+        (isempty(names) || isempty(data.names) || names == data.names) && return f(data)
+        text = "the model has the columns $(join(names, ", ")), but the data has \
+                $(join(data.names, ", ")); take them with `columns = model.names`"
+        throw(Error(:shape_mismatch, text))
+    end
 end

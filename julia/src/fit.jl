@@ -7,11 +7,15 @@ const LONGEST_TRACE = 2^20
 What [`fit`](@ref) returns.
 
 - `model`, and its `loglik`.
+- `aic` and `bic`, where lower is better, from the count of free `parameters` and from `weight`, the
+  number of usable rows or their total weight.
 - `converged`, and `stop`, which is `:converged`, `:iteration_limit` or `:cancelled`.
 - `iterations`: the passes over the data of the returned start, and `trace`: its log-likelihoods.
 - `starts`: how many were tried.
 - `device`: `:cpu` or `:cuda`, whichever ran.
 - `flags`: a [`Flag`](@ref) for each warning.
+- `bootstrap`: a [`Bootstrap`](@ref) if `replicates` were asked for, or else `nothing`.
+- `constraints`: the fit's `fixed`, `labels` and `ridge`, which its refits use too.
 
 # Example
 ```julia
@@ -21,6 +25,10 @@ What [`fit`](@ref) returns.
 struct FitResult
     model::Model
     loglik::Float64
+    aic::Float64
+    bic::Float64
+    parameters::Int
+    weight::Float64
     converged::Bool
     stop::Symbol
     iterations::Int
@@ -28,6 +36,8 @@ struct FitResult
     starts::Int
     device::Symbol
     flags::Vector{Flag}
+    bootstrap::Union{Bootstrap,Nothing}
+    constraints::NamedTuple
 end
 
 """
@@ -37,6 +47,10 @@ Fits a mixture of `K` normals to the rows of `y` by exact maximum likelihood, fo
 random. `y` is a [`Data`](@ref), or a table with `Data`'s keywords. Wholly missing rows are left
 out. Each [`Flag`](@ref) on the result is also a warning.
 
+- `covariance`: `:full`, `:tied`, `:diagonal` or `:spherical`. By default `:full`, or the start's.
+- `labels`: each row's component where that is known, and `missing` or 0 elsewhere.
+- `fixed`: which of `:weights`, `:means` and `:covariances` stay as they are in `start`.
+- `replicates`: how many refits to [`bootstrap`](@ref) afterwards (0).
 - `tolerance`: stop within this of the log-likelihood that the fit is heading to (0.01). With 0,
   run to the limit.
 - `max_iterations`: the most passes for a start (10,000).
@@ -62,58 +76,67 @@ result.model.means
 ```
 """
 function fit(
-    y::Table,
+    y,
     K::Integer;
-    tolerance::Union{Real,Nothing} = nothing,
-    max_iterations::Union{Integer,Nothing} = nothing,
-    starts::Integer = 0,
     start::Union{Model,NamedTuple} = (;),
-    accelerate::Bool = true,
-    seed::Integer = 0,
-    ridge::Real = 0,
-    progress = nothing,
-    showprogress::Bool = stderr isa Base.TTY,
-    threads::Integer = 0,
-    data_options...,
+    covariance::Symbol = start isa Model ? start.covariance : :full,
+    starts::Integer = 0,
+    replicates::Integer = 0,
+    keywords...,
 )
-    options = C.FitOptions()
-    options.tolerance = something(tolerance, options.tolerance)
-    options.max_iterations = something(max_iterations, options.max_iterations)
-    options.starts, options.accelerate = starts, accelerate
-    options.seed, options.ridge = seed % UInt64, ridge
-    # With no tolerance the limit is the length of the fit. Otherwise it seldom binds.
-    usual = C.DataOptions().passes
-    passes = options.tolerance == 0 ? options.max_iterations : min(options.max_iterations, usual)
-    monitor = Monitor(progress, showprogress ? stderr : nothing)
-    with_data(y, (; components = K, passes, threads); data_options...) do data
-        with_call(data.place, threads) do call
-            given = start_loans(Int(K), data.columns; (start isa Model ? parts(start) : start)...)
-            options.start_weights, options.start_means, options.start_covariances = viewof.(given)
-            GC.@preserve given run_fit(call, data, Int(K), options, monitor)
-        end
+    settings, data_options = fit_settings(; keywords...)
+    options = settings.options
+    options.starts, options.covariance = starts, covariancecode(covariance)
+    given, names = start isa Model ? (parts(start), start.names) : (start, Names())
+    with_matched_data(y, names, expected(settings, K, 1 + replicates); data_options...) do data
+        loans = start_loans(covariance, Int(K), data.columns; given...)
+        titles = isempty(data.names) ? names : data.names
+        run_fit(data, Int(K), settings, loans, titles, Int(replicates))
     end
 end
 
 # Through the host, because the parts may be on a GPU when the data, and so the stream, is not.
-function start_loans(K::Int, D::Int; weights = nothing, means = nothing, covariances = nothing)
-    on_host(part) = part === nothing ? part : Array(part)
-    return input.((on_host(weights), on_host(means), stacked(covariances, K, D)))
+function start_loans(
+    type::Symbol, K::Int, D::Int; weights = nothing, means = nothing, covariances = nothing
+)
+    lend(part) = input(part === nothing ? part : on_host(part))
+    stack = covariances === nothing ? input(nothing) : lend_packed(pack(covariances, type, K, D))
+    return Any[lend(weights), lend(means), stack]
 end
 
-function run_fit(call::C.Call, data::Data, K::Int, options::C.FitOptions, monitor::Monitor)
-    trace = Vector{Float64}(undef, clamp(options.max_iterations, 0, LONGEST_TRACE) + 1)
-    options.trace, options.trace_capacity = pointer(trace), length(trace)
-    report = C.FitReport()
-    with_handle() do handle
-        GC.@preserve trace monitored(monitor, options) do
-            checked(C.fit, call, data, K, options, handle, report)
-        end
-        model = load!(Model(undef, K, data.columns), handle[], call)
-        stop = STOPS[report.stop]
-        FitResult(
-            model, report.loglik, stop === :converged, stop, report.iterations,
-            trace[1:report.trace_length], report.starts, DEVICES[report.device+1],
-            warn_of_flags(handle[], call),
-        )
+function run_fit(
+    data::Data, K::Int, settings::Settings, start::Vector, names::Names, replicates::Int
+)
+    options = settings.options
+    options.start_weights, options.start_means, options.start_covariances = map(viewof, start)
+    GC.@preserve start fit_result(data, settings, names, replicates) do call, handle, report
+        checked(C.fit, call, data, K, options, handle, report)
     end
 end
+
+"Runs `f(call, handle, report)`, which fits a model, and then any bootstrap of it."
+function fit_result(@nospecialize(f), data::Data, settings::Settings, names::Names, replicates::Int)
+    options, report = settings.options, C.FitReport()
+    trace = Vector{Float64}(undef, clamp(options.max_iterations, 0, LONGEST_TRACE) + 1)
+    options.trace, options.trace_capacity = pointer(trace), length(trace)
+    model, flags = with_handle() do handle
+        GC.@preserve trace fitting(call -> f(call, handle, report), data, settings, names)
+        with_call(Host(), settings.threads, names) do call
+            Model(handle[], call, names), warn_of_flags(handle[], call)
+        end
+    end
+    stop = STOPS[report.stop]
+    refits = replicates == 0 || stop === :cancelled ? nothing :
+             run_bootstrap(model, data, replicates, settings)
+    return FitResult(
+        model, report.loglik, report.aic, report.bic, report.parameters, data.weight,
+        stop === :converged, stop, report.iterations, trace[1:report.trace_length], report.starts,
+        DEVICES[report.device+1], flags, refits, settings.constraints,
+    )
+end
+
+# A fit's refits estimate the same thing that it did.
+bootstrap(result::FitResult, y; options...) =
+    bootstrap(result.model, y; result.constraints..., options...)
+imputemultiple(result::FitResult, y, count::Integer; options...) =
+    imputemultiple(result.model, y, count; result.constraints..., options...)

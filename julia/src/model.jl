@@ -1,9 +1,13 @@
 """
-    GMMEM.Model(weights, means, covariances)
+    GMMEM.Model(weights, means, covariances; covariance = :full, names)
 
 A mixture of K normals in D columns: K `weights` that sum to 1, K × D `means`, and a vector of K
 D × D `covariances`. The fields have the same names, and are `Float64` copies on the host. You may
 change them: every call reads and checks them afresh.
+
+- `covariance` is the type, which [`mstep!`](@ref) keeps: `:full`, `:tied` (`covariances` holds one
+  matrix K times), `:diagonal` or `:spherical` (it holds `Diagonal` matrices).
+- `names` are the D column names, by which a table's columns are matched. By default there are none.
 
 # Example
 ```julia
@@ -14,24 +18,39 @@ model.means[2, :]  # [6.0, 6.0]
 mutable struct Model
     weights::Vector{Float64}
     means::Matrix{Float64}
-    covariances::Vector{Matrix{Float64}}
+    covariances::Covariances
+    covariance::Symbol
+    names::Names
 
-    function Model(weights::AbstractVector, means::AbstractMatrix, covariances::AbstractVector)
-        model = new(Array(weights), Array(means), map(Array, covariances))
-        with_call(call -> with_model(Returns(nothing), model, call), Host())
-        return model
+    function Model(
+        weights::AbstractVector,
+        means::AbstractMatrix,
+        covariances::AbstractVector;
+        covariance::Symbol = :full,
+        names = (),
+    )
+        K, D = length(weights), size(means, 2)
+        copies = unpack(pack(covariances, covariance, K, D), covariance, K, D)
+        labels = String[string(name) for name in aslist(names)]
+        return check(new(Array(weights), Array(means), copies, covariance, labels))
     end
 
-    # For the library to fill.
-    Model(::UndefInitializer, K::Int, D::Int) =
-        new(Vector{Float64}(undef, K), Matrix{Float64}(undef, K, D), Matrix{Float64}[])
+    # A copy of the library's.
+    function Model(handle::C.Handle, call::C.Call, names::Names)
+        info, code = describe(handle, call), Ref{Int32}()
+        checked(C.model_covariance_type, call, handle, code)
+        type = COVARIANCES[code[]+1]
+        copies = read_parts(C.model_get, call, type, info.components, info.columns, handle)
+        return new(copies..., type, copy(names))
+    end
 end
 
 parts(model::Model) = (; model.weights, model.means, model.covariances)
+contents(model::Model) = (parts(model), model.covariance, model.names)
 
 Base.copy(model::Model) = deepcopy(model)
-Base.:(==)(a::Model, b::Model) = parts(a) == parts(b)
-Base.hash(model::Model, seed::UInt) = hash(parts(model), seed)
+Base.:(==)(a::Model, b::Model) = contents(a) == contents(b)
+Base.hash(model::Model, seed::UInt) = hash(contents(model), seed)
 
 """
     GMMEM.Flag
@@ -56,27 +75,6 @@ end
 const FLAG_KINDS =
     (:not_converged, :collapsed, :starved, :constant_column, :collinear, :unidentified)
 
-"A D × D × K array, seen as the library's K × D × D."
-bycomponent(A::Array{Float64,3}) = PermutedDimsArray{Float64,3,(3, 1, 2),(2, 3, 1),typeof(A)}(A)
-
-function stacked(covariances::AbstractVector, K::Int, D::Int)
-    if length(covariances) != K
-        text = "$K components need $K covariances, not $(length(covariances))"
-        throw(Error(:shape_mismatch, text))
-    end
-    stack = Array{Float64}(undef, D, D, K)
-    for (k, covariance) in enumerate(covariances)
-        if size(covariance) != (D, D)
-            shape = join(size(covariance), " x ")
-            text = "the covariance of component $k has shape $shape, but must have shape $D x $D"
-            throw(Error(:shape_mismatch, text))
-        end
-        copyto!(stack, (k - 1) * D^2 + 1, convert(Array, covariance))
-    end
-    return bycomponent(stack)
-end
-stacked(::Nothing, ::Int, ::Int) = nothing
-
 "Runs `f(handle)` with a null gpuem_model for a call to fill, and destroys it after."
 function with_handle(f::F) where {F}
     handle = Ref(C_NULL)
@@ -89,12 +87,20 @@ end
 
 "Runs `f(handle)` with the library's copy of `model`."
 function with_model(f::F, model::Model, call::C.Call) where {F}
-    covariances = input(stacked(model.covariances, length(model.weights), size(model.means, 2)))
+    K, D = length(model.weights), size(model.means, 2)
+    if !isempty(model.names) && length(model.names) != D
+        throw(Error(:shape_mismatch, "the model has $D columns, but $(length(model.names)) names"))
+    end
+    covariances = lend_packed(pack(model.covariances, model.covariance, K, D))
     with_handle() do handle
         checked(C.model_create, call, input(model.weights), input(model.means), covariances, handle)
         f(handle[])
     end
 end
+
+"Returns `model`, if the library accepts it."
+check(model::Model) =
+    with_call(call -> with_model(Returns(model), model, call), Host(), 0, model.names)
 
 function describe(handle::C.Handle, call::C.Call)
     info = C.ModelInfo()
@@ -102,14 +108,24 @@ function describe(handle::C.Handle, call::C.Call)
     return info
 end
 
+"What the library's `f(arguments..., weights, means, covariances, call)` gives."
+function read_parts(f::F, call::C.Call, type::Symbol, K::Int, D::Int, arguments...) where {F}
+    weights, means, covariances = zeros(K), zeros(K, D), packed(type, K, D)
+    checked(f, call, arguments..., Loan(weights), Loan(means), lend_packed(covariances))
+    return (; weights, means, covariances = unpack(covariances, type, K, D))
+end
+
 "Overwrites `model` with the library's."
-function load!(model::Model, handle::C.Handle, call::C.Call)
-    K, D = size(model.means)
-    stack = Array{Float64}(undef, D, D, K)
-    weights, means, covariances = Loan(model.weights), Loan(model.means), Loan(bycomponent(stack))
-    checked(C.model_get, call, handle, weights, means, covariances)
+function overwrite!(model::Model, handle::C.Handle, call::C.Call)
+    next = read_parts(C.model_get, call, model.covariance, size(model.means)..., handle)
+    copyto!(model.weights, next.weights)
+    copyto!(model.means, next.means)
     # New matrices, because the caller may have given several components the same one.
-    map!(k -> stack[:, :, k], resize!(model.covariances, K), 1:K)
+    if typeof(model.covariances) === typeof(next.covariances)
+        copyto!(model.covariances, next.covariances)
+    else
+        model.covariances = next.covariances
+    end
     return model
 end
 
@@ -133,9 +149,7 @@ The number of free parameters, as in AIC and BIC.
 
 # Example
 ```julia
-data = GMMEM.Data(y)
-result = GMMEM.fit(data, 2)
-bic = GMMEM.nparameters(result.model) * log(data.weight) - 2 * result.loglik
+GMMEM.nparameters(GMMEM.Model([1], [0 0], [[1 0; 0 1]]; covariance = :diagonal))  # 4
 ```
 """
 nparameters(model::Model) = with_call(Host()) do call

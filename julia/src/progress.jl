@@ -7,16 +7,18 @@ const ERASE_LINE = "\r\e[K"
 mutable struct Monitor
     const callback::Any
     const terminal::Union{IO,Nothing}
+    activity::String  # what to show while there is no log-likelihood
     next_draw::Float64
     drawn::Bool
     failure::Any
 end
 
-Monitor(callback, terminal) = Monitor(callback, terminal, time() + QUIET_SECONDS, false, nothing)
+Monitor(callback, terminal) =
+    Monitor(callback, terminal, "comparing starts", time() + QUIET_SECONDS, false, nothing)
 
 function draw(monitor::Monitor, passes::Int64, loglik::Float64)
     (monitor.terminal === nothing || time() < monitor.next_draw) && return
-    state = isnan(loglik) ? "comparing starts" : @sprintf("log-likelihood %.3f", loglik)
+    state = isnan(loglik) ? monitor.activity : @sprintf("log-likelihood %.3f", loglik)
     print(monitor.terminal, "$(ERASE_LINE)GMMEM: pass $passes, $state")
     monitor.next_draw, monitor.drawn = time() + REDRAW_SECONDS, true
     return
@@ -47,7 +49,8 @@ function monitored(f::F, monitor::Monitor, options::C.FitOptions) where {F}
     finally
         task.sticky = sticky
         monitor.drawn && print(monitor.terminal, ERASE_LINE)
+        # It also replaces any error that says only that the call was stopped.
+        monitor.failure === nothing || throw(monitor.failure)
     end
-    monitor.failure === nothing || throw(monitor.failure)
     return nothing
 end

@@ -1,18 +1,22 @@
 # Operations that apply a model to data. Results are in the caller's row order.
 
-scoring(model::Model) = (components = length(model.weights), passes = 1)
+"Runs `f(data)`, with `y` made ready for one pass of the model."
+function with_scored_data(f::F, y, model::Model, threads::Integer; options...) where {F}
+    job = (components = length(model.weights), passes = 1, threads)
+    return with_matched_data(f, y, model.names, job; options...)
+end
 
 "Runs `f(call, data, handle)` on the stream that suits the data and the arrays at `places`."
-function apply(f::F, model::Model, y::Table, places::Place...; threads = 0, options...) where {F}
-    with_data(y, (; scoring(model)..., threads); options...) do data
-        with_call(first_gpu(data.place, places...), threads) do call
+function apply(f::F, model::Model, y, places::Place...; threads = 0, options...) where {F}
+    with_scored_data(y, model, threads; options...) do data
+        with_call(first_gpu(data.place, places...), threads, model.names) do call
             with_model(handle -> f(call, data, handle), model, call)
         end
     end
 end
 
 "Fills `A` by the library's `f(data, model, A, call)`."
-function fill_by!(f::F, A, ::Type{T}, model::Model, y::Table; options...) where {F,T}
+function fill_by!(f::F, A, ::Type{T}, model::Model, y; options...) where {F,T}
     apply(model, y, place(A); options...) do call, data, handle
         loan = output(A, T)
         checked(f, call, data, handle, loan)
@@ -21,8 +25,8 @@ function fill_by!(f::F, A, ::Type{T}, model::Model, y::Table; options...) where 
 end
 
 "Returns an N × `columns` array that `f!` filled, where the table lives. By default it is real."
-function filled(f!::F, model::Model, y::Table, columns, T = nothing; threads = 0, kw...) where {F}
-    with_data(y, (; scoring(model)..., threads); kw...) do data
+function filled(f!::F, model::Model, y, columns, T = nothing; threads = 0, kw...) where {F}
+    with_scored_data(y, model, threads; kw...) do data
         A = allocate(data.place, something(T, data.precision), (data.rows, columns...))
         f!(A, model, data; threads)
         A
@@ -45,7 +49,7 @@ for iteration in 1:20
 end
 ```
 """
-function estep!(resp::Union{AbstractMatrix,Nothing}, model::Model, y::Table; options...)
+function estep!(resp::Union{AbstractMatrix,Nothing}, model::Model, y; options...)
     apply(model, y, place(resp); options...) do call, data, handle
         loan, total = output(resp), Ref(0.0)
         checked(C.estep, call, data, handle, loan, total)
@@ -64,7 +68,7 @@ The N × K responsibilities of [`estep!`](@ref), in a new array.
 certainty = maximum(GMMEM.responsibilities(model, y); dims = 2)
 ```
 """
-responsibilities(model::Model, y::Table; options...) =
+responsibilities(model::Model, y; options...) =
     filled(estep!, model, y, length(model.weights); options...)
 
 """
@@ -77,7 +81,7 @@ The log-likelihood of the observed values, with the rows' weights.
 GMMEM.loglik(model, y)
 ```
 """
-loglik(model::Model, y::Table; options...) = estep!(nothing, model, y; options...)
+loglik(model::Model, y; options...) = estep!(nothing, model, y; options...)
 
 """
     GMMEM.mstep!(model, resp, data) -> model
@@ -92,11 +96,11 @@ covariance, and one that degenerates is regularised; each gives a warning.
 GMMEM.mstep!(model, GMMEM.labels(model, y), y)
 ```
 """
-function mstep!(model::Model, assignment::AbstractVecOrMat, y::Table; options...)
+function mstep!(model::Model, assignment::AbstractVecOrMat, y; options...)
     apply(model, y, place(assignment); options...) do call, data, handle
         with_handle() do next
             checked(C.mstep, call, data, handle, input(assignment), next)
-            load!(model, next[], call)
+            overwrite!(model, next[], call)
             warn_of_flags(next[], call)
         end
     end
@@ -118,9 +122,9 @@ GMMEM.densities!(density, model, y; missingvalue = 0)
 """
 densities!, densities
 
-densities!(density::AbstractMatrix, model::Model, y::Table; options...) =
+densities!(density::AbstractMatrix, model::Model, y; options...) =
     fill_by!(C.densities, density, Float64, model, y; options...)
-densities(model::Model, y::Table; options...) =
+densities(model::Model, y; options...) =
     filled(densities!, model, y, length(model.weights); options...)
 
 """
@@ -136,9 +140,9 @@ GMMEM.logdensities(model, y) .+ log.(model.weights')
 """
 logdensities!, logdensities
 
-logdensities!(logdensity::AbstractMatrix, model::Model, y::Table; options...) =
+logdensities!(logdensity::AbstractMatrix, model::Model, y; options...) =
     fill_by!(C.log_densities, logdensity, Float64, model, y; options...)
-logdensities(model::Model, y::Table; options...) =
+logdensities(model::Model, y; options...) =
     filled(logdensities!, model, y, length(model.weights); options...)
 
 """
@@ -154,11 +158,11 @@ y[GMMEM.labels(model, y) .== 1, :]
 """
 labels!, labels
 
-labels!(labels::AbstractVector, model::Model, y::Table; options...) =
+labels!(labels::AbstractVector, model::Model, y; options...) =
     fill_by!(labels, Int, model, y; options...) do data, handle, loan, call
         C.predict(data, handle, loan, C_NULL, call)
     end
-labels(model::Model, y::Table; options...) = filled(labels!, model, y, (), Int; options...)
+labels(model::Model, y; options...) = filled(labels!, model, y, (), Int; options...)
 
 """
     GMMEM.rowlogliks!(logliks, model, data) -> logliks
@@ -173,29 +177,11 @@ oddest = argmin(GMMEM.rowlogliks(model, y))
 """
 rowlogliks!, rowlogliks
 
-rowlogliks!(logliks::AbstractVector, model::Model, y::Table; options...) =
+rowlogliks!(logliks::AbstractVector, model::Model, y; options...) =
     fill_by!(logliks, Float64, model, y; options...) do data, handle, loan, call
         C.predict(data, handle, C_NULL, loan, call)
     end
-rowlogliks(model::Model, y::Table; options...) = filled(rowlogliks!, model, y, (); options...)
-
-"""
-    GMMEM.impute!(completed, model, data) -> completed
-    GMMEM.impute(model, data)
-
-The N × D table, with each gap replaced by its conditional mean. `completed` may be the table.
-
-# Example
-```julia
-GMMEM.impute(model, [missing 6.2; 0.3 missing])
-```
-"""
-impute!, impute
-
-impute!(completed::AbstractMatrix, model::Model, y::Table; options...) =
-    fill_by!(C.impute, completed, Float64, model, y; options...)
-impute(model::Model, y::Table; options...) =
-    filled(impute!, model, y, size(model.means, 2); options...)
+rowlogliks(model::Model, y; options...) = filled(rowlogliks!, model, y, (); options...)
 
 """
     GMMEM.outerproducts!(outer, model, resp, data) -> outer
@@ -213,9 +199,7 @@ outer = [zeros(N, D, D) for k in 1:2]
 GMMEM.outerproducts!(outer, model, GMMEM.responsibilities(model, y), y)
 ```
 """
-function outerproducts!(
-    outer::AbstractVector, model::Model, resp::AbstractMatrix, y::Table; options...
-)
+function outerproducts!(outer::AbstractVector, model::Model, resp::AbstractMatrix, y; options...)
     if length(unique(objectid, outer)) < length(outer)
         throw(Error(:invalid_argument, "outer holds the same array twice, as `fill` would make it"))
     end

@@ -2,7 +2,7 @@
 
 @isdefined(truth) || include("support.jl")
 
-const HAS_CUDA = Base.identify_package("CUDA") !== nothing
+const HAS_CUDA = installed("CUDA")
 HAS_CUDA && @eval using CUDA
 
 function test_cuarrays()
@@ -14,6 +14,23 @@ function test_cuarrays()
     end
     @testset "layouts" test_layouts(CuArray)
     @testset "penguins" test_penguins(CuArray, :cuda)
+    @testset "around the fit" test_inference(CuArray)
+
+    @testset "a $covariance fit with known labels" for covariance in GMMEM.COVARIANCES
+        labels = GMMEM.labels(model, host) .* isodd.(1:N)
+        found = GMMEM.fit(CuArray(host), 2; covariance, labels = CuArray(labels))
+        @test found.device === :cuda
+        wanted = GMMEM.fit(host, 2; covariance, labels, device = :cpu)
+        @test found.loglik ≈ wanted.loglik atol = 0.02
+    end
+
+    @testset "a table of CuArrays" begin
+        columns = (c = CuArray(host[:, 3]), a = CuArray(host[:, 1]), b = CuArray(host[:, 2]))
+        completed = GMMEM.impute(named(truth()), columns)
+        @test completed.c isa CuArray
+        @test Array(completed.c) ≈ expected.completed[:, 3] rtol = 1e-10
+        @test GMMEM.Patterns(CuArray(host)).counts == GMMEM.Patterns(host).counts
+    end
 
     @testset "$(nameof(From)) to $(nameof(To)), on $device" for From in (Array, CuArray),
         device in (:cpu, :cuda), To in (Array, CuArray)

@@ -86,10 +86,17 @@ end
     @test count('\n', repr("text/plain", large; context = :limit => true)) < 24
 end
 
+@testset "no name is exported, so none can clash" begin
+    @test !any(name -> name !== :GMMEM && Base.isexported(GMMEM, name), names(GMMEM))
+end
+
 @testset "$name has an example" for name in (
     :Data, :Model, :FitResult, :Flag, :Error, :fit, :estep!, :mstep!, :responsibilities, :loglik,
     :densities!, :densities, :logdensities!, :logdensities, :labels!, :labels, :rowlogliks!,
     :rowlogliks, :impute!, :impute, :outerproducts!, :simulate!, :simulate, :nparameters, :gpucount,
+    :imputemoments!, :imputemoments, :imputedraw!, :imputedraw, :imputemultiple, :condition, :save,
+    :load, :select, :Selection, :bootstrap, :Bootstrap, :standarderrors, :intervals, :refit,
+    :Patterns,
 )
     docs = values(Docs.meta(GMMEM)[Docs.Binding(GMMEM, name)].docs)
     @test any(doc -> occursin("# Example", join(doc.text)), docs)

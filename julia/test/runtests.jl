@@ -1,3 +1,6 @@
+# The tests run once, so compiling them would take longer than interpreting them. GMMEM is compiled.
+Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
+
 include("support.jl")
 
 @testset "GMMEM" begin
@@ -6,8 +9,12 @@ include("support.jl")
     end
     @testset "layouts" test_layouts(Array)
     @testset "penguins" test_penguins(Array, :cpu)
+    @testset "around the fit" test_inference(Array)
     @testset "data and models" include("objects.jl")
+    @testset "covariance types and files" include("models.jl")
+    @testset "tables" include("tables.jl")
     @testset "fit" include("fit.jl")
     @testset "refusals" include("refusals.jl")
+    @testset "choosing and bootstrapping" include("inference.jl")
     include("cuda.jl")
 end

@@ -11,6 +11,20 @@ truth() = GMMEM.Model(
     [[1.0 0.5 0.2; 0.5 2.0 -0.3; 0.2 -0.3 1.5], [2.0 -0.6 0.0; -0.6 1.0 0.4; 0.0 0.4 0.8]],
 )
 
+"The model of this covariance type that an M-step gives, where the full one would be `model`."
+function typed(covariance, model = truth())
+    (; weights, means, covariances) = model
+    pooled = sum(weights .* covariances)
+    reduced(S) = covariance === :full ? S :
+                 covariance === :tied ? pooled :
+                 covariance === :diagonal ? Diagonal(S) : Diagonal(fill(tr(S) / 3, 3))
+    return GMMEM.Model(weights, means, map(reduced, covariances); covariance)
+end
+
+named(model, names = ["a", "b", "c"]) = (model.names = names; model)
+
+installed(package) = Base.identify_package(String(package)) !== nothing
+
 "Draws from `truth()`, a fifth of them NaN. Row 2 is wholly missing."
 function table(::Type{T} = Float64, N = 300) where {T}
     rng, model = Xoshiro(1), truth()
@@ -22,6 +36,12 @@ function table(::Type{T} = Float64, N = 300) where {T}
     y[rand(rng, N, 3) .< 0.2] .= NaN
     y[2, :] .= NaN
     return y
+end
+
+"`table()` as the columns a, b and c, out of order and with one of text."
+function namedtable()
+    y = table()
+    return (c = y[:, 3], id = string.(1:300), a = y[:, 1], b = replace(y[:, 2], NaN => missing))
 end
 
 "Every operation's result, a row and a component at a time."
@@ -42,11 +62,14 @@ function reference(model, y)
     average(f, k) = sum(mass[i, k] * f(i) for i in 1:N) / sum(mass[:, k])
     means = [average(i -> rows[i, k], k) for k in 1:K]
     scatter(i, k) = (rows[i, k] - means[k]) * (rows[i, k] - means[k])' + spreads[i, k]
+    completed = stack((sum(resp[i, :] .* rows[i, :]) for i in 1:N); dims = 1)
+    variance(i, j, k) = spreads[i, k][j, j] + (rows[i, k][j] - completed[i, j])^2
     return (;
         logdensity,
         resp,
         rowloglik = log.(vec(sum(joint; dims = 2))),
-        completed = stack((sum(resp[i, :] .* rows[i, :]) for i in 1:N); dims = 1),
+        completed,
+        variances = [sum(resp[i, k] * variance(i, j, k) for k in 1:K) for i in 1:N, j in 1:D],
         outer = [resp[:, k] .* centred[k] .* reshape(centred[k], N, 1, D) for k in 1:K],
         next = GMMEM.Model(
             vec(sum(mass; dims = 1)) / sum(mass),
@@ -57,7 +80,7 @@ function reference(model, y)
 end
 
 function agree(a::GMMEM.Model, b::GMMEM.Model; rtol = 1e-10)
-    return all(isapprox(getfield(a, name), getfield(b, name); rtol) for name in propertynames(a))
+    return all(isapprox(getfield(a, name), getfield(b, name); rtol) for name in GMMEM.PARTS)
 end
 
 "The GMMEM.Error that `f` throws, or `nothing`."
@@ -89,6 +112,7 @@ function test_operations(A, T)
         @test near(GMMEM.logdensities(model, data), expected.logdensity)
         @test near(GMMEM.rowlogliks(model, data), expected.rowloglik)
         @test near(GMMEM.impute(model, data), expected.completed)
+        @test near(GMMEM.imputemoments(model, data).variances, expected.variances)
 
         outer = GMMEM.outerproducts!([blank(N, 3, 3) for k in 1:2], model, resp, data)
         @test all(near.(outer, expected.outer))
@@ -164,6 +188,35 @@ function test_layouts(A)
         counts = mod.(1:N, 3)
         repeated = host[[i for i in 1:N for _ in 1:counts[i]], :]
         @test GMMEM.loglik(model, A(host); weights = A(counts)) ≈ GMMEM.loglik(model, repeated)
+    end
+end
+
+"Checks draws, selection and the bootstrap on an `A`."
+function test_inference(A)
+    host, model = table(), truth()
+    y, seen = A(host), .!isnan.(host)
+    intact(completed) = completed isa A && Array(completed)[seen] == host[seen]
+
+    @testset "draws" begin
+        draw(seed) = GMMEM.imputedraw(model, y; seed)
+        @test intact(draw(1))
+        @test Array(draw(1)) == Array(draw(1)) != Array(draw(2))
+        (; completed, variances) = reference(model, host)
+        scores = (Array(draw(1)) - completed)[.!seen] ./ sqrt.(variances[.!seen])
+        @test sum(abs2, scores) / length(scores) ≈ 1 atol = 0.3
+    end
+    @testset "observed cells survive Float32" begin
+        @test intact(GMMEM.impute(model, y; precision = Float32))
+        @test intact(GMMEM.imputedraw(model, GMMEM.Data(y; precision = Float32); original = y))
+    end
+    @testset "select, bootstrap and impute" begin
+        result = GMMEM.select(y, 1:3).best
+        @test length(result.model.weights) == 2
+        errors = GMMEM.standarderrors(GMMEM.bootstrap(result, y; replicates = 100))
+        @test errors.weights[1] ≈ sqrt(0.6 * 0.4 / 300) rtol = 0.3
+        first, second = GMMEM.imputemultiple(result, y, 2; seed = 1, precision = Float32)
+        @test intact(first) && intact(second)
+        @test all(Array(first)[.!seen] .!= Array(second)[.!seen])
     end
 end
 
