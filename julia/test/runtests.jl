@@ -3,6 +3,11 @@ Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
 
 include("support.jl")
 
+if installed("RecipesBase")
+    using RecipesBase: RecipesBase
+    RecipesBase.is_key_supported(::Symbol) = false  # a plotting package would define it
+end
+
 @testset "GMMEM" begin
     @testset "operations in $T" for T in (Float64, Float32)
         test_operations(Array, T)
@@ -16,5 +21,13 @@ include("support.jl")
     @testset "fit" include("fit.jl")
     @testset "refusals" include("refusals.jl")
     @testset "choosing and bootstrapping" include("inference.jl")
+    @testset "$package" for package in ("Tables", "StatsAPI", "Distributions", "RecipesBase")
+        if installed(package)
+            include("extensions/$package.jl")
+        else
+            @info "Skipping the tests of the $package extension: the package is not installed"
+            @test_skip package
+        end
+    end
     include("cuda.jl")
 end
