@@ -29,5 +29,6 @@ end
             @test_skip package
         end
     end
+    @testset "tutorial" include("tutorial.jl")
     include("cuda.jl")
 end
