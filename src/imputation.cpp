@@ -79,14 +79,18 @@ void impute_moments(const Rows& rows, const Mixture& mixture, const Completion& 
 // its observed part leaves of its missing part has the conditional covariance. So the conditional
 // mean of the row minus n, plus n, is a draw, and no pattern's conditional covariance is factored.
 void impute_draw(const Rows& rows, const Mixture& mixture, std::uint64_t seed,
-                 const Completion& completion, Context& context) {
+                 const Completion& completion, Context& context, const KnownLabels& known) {
   if (rows.summary().gaps == 0) return merge(rows, completion, {}, {}, context);
   // With the seed as it is, a table that `sample` made from it would get its true values back.
   seed ^= 0x9e3779b97f4a7c15;
   Staging staging(rows.place(), context);
   const Array components =
       temporary(staging, dense(nullptr, kHost, rows.summary().rows), Type::kI32);
-  score(rows, mixture, {.labels = components, .draw_labels = true, .seed = seed}, context);
+  const Job choice{.shape = mixture.shape(),
+                   .moments = false,
+                   .outputs = {.labels = components, .draw_labels = true, .seed = seed},
+                   .known = known};
+  rows.engine(choice, context)->run(mixture);
 
   const Array noise = temporary(staging, completion.completed, Type::kF64);
   const Array fills = temporary(staging, completion.completed, Type::kF64);

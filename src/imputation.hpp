@@ -21,7 +21,8 @@ void impute_moments(const Rows& rows, const Mixture& mixture, const Completion& 
                     const Array& variances, Context& context);
 
 /// Fills each row's gaps with one joint draw, which depends on the seed and the row's number.
+/// `known` is where the rows are.
 void impute_draw(const Rows& rows, const Mixture& mixture, std::uint64_t seed,
-                 const Completion& completion, Context& context);
+                 const Completion& completion, Context& context, const KnownLabels& known = {});
 
 }  // namespace gpuem

@@ -40,7 +40,7 @@ Bootstrap::Bootstrap(const Rows& rows, const Mixture& original, int64_t replicat
                      const FitOptions& options, Context& context)
     : shape_(original.shape()),
       summary_(rows.summary()),
-      estimates_pairs_(!is_diagonal(original.structure)) {
+      estimates_pairs_(!is_diagonal(original.structure) && !options.fixed.covariances) {
   Refitter(rows, original, options, context).run(replicates, refits_);
   if (!refits_.cancelled && std::ssize(refits_.mixtures) < kLeastRefits) {
     refits_.refuse(kLeastRefits);

@@ -12,7 +12,6 @@ namespace {
 /// The log-likelihood with each row in its most probable component.
 double classification_loglik(const Rows& rows, const Mixture& mixture, const KnownLabels& given,
                              Context& context) {
-  const Labelling labelling(rows, given, mixture.components, context);
   Staging staging(rows.place(), context);
   Array like = dense(nullptr, kHost, rows.summary().rows);
   like.type = Type::kI32;
@@ -21,7 +20,7 @@ double classification_loglik(const Rows& rows, const Mixture& mixture, const Kno
     const Job job{.shape = mixture.shape(), .moments = false, .outputs = outputs, .known = known};
     return rows.engine(job, context)->run(mixture).loglik(0);
   };
-  run({.labels = labels}, labelling.known());
+  run({.labels = labels}, given);
   return run({}, {labels});
 }
 
@@ -55,8 +54,9 @@ auto rank(const Standing& standing, Criterion criterion) {
 
 Choice choose(const Rows& rows, std::span<const FitOptions> candidates, Criterion criterion,
               Context& context) {
-  check_enough(rows.summary(),
-               std::ranges::min_element(candidates, {}, &FitOptions::components)->components);
+  const FitOptions& smallest = *std::ranges::min_element(candidates, {}, &FitOptions::components);
+  check_enough(rows.summary(), smallest.components);
+  const Labelling labelling(rows, smallest.labels, smallest.components, context);
   Progress progress(candidates.front());
   std::vector<std::optional<Standing>> standings(candidates.size());
   std::optional<Fit> best;
@@ -69,7 +69,7 @@ Choice choose(const Rows& rows, std::span<const FitOptions> candidates, Criterio
       return progress.cancelled();
     };
     Fit result = fit(rows, options, context);
-    standings[i] = standing_of(result, rows, options.labels, context);
+    standings[i] = standing_of(result, rows, labelling.known(), context);
     if (best && rank(*standings[chosen], criterion) <= rank(*standings[i], criterion)) continue;
     best = std::move(result);
     chosen = i;

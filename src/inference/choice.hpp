@@ -32,7 +32,7 @@ struct Choice {
 };
 
 /// Fits each candidate that has no more components than there are usable rows, and refuses data
-/// that suits none. Their progress is reported as that of one fit, to the first one's callback.
+/// that suits none. They share their labels, and one progress callback, which sees them as one fit.
 Choice choose(const Rows& rows, std::span<const FitOptions> candidates, Criterion criterion,
               Context& context);
 

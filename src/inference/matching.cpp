@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "fit/workers.hpp"
+#include "fit/covariances.hpp"
 
 namespace gpuem {
 namespace {
@@ -77,33 +77,17 @@ class Assigner {
 
 /// Inverts covariance k in place, and returns the logarithm of its determinant.
 double invert(Mixture& mixture, int k) {
-  const int d = mixture.columns;
-  double* const entries = mixture.covariance(k);
-  double log_determinant = 0;
-  if (is_diagonal(mixture.structure)) {
-    for (int j = 0; j < d; ++j) {
-      log_determinant += std::log(entries[j]);
-      entries[j] = 1 / entries[j];
-    }
-    return log_determinant;
-  }
-  Eigen::MatrixXd factor = covariance_of(mixture, k);
+  auto covariance = covariance_of(mixture, k);
+  Eigen::MatrixXd factor = covariance;
   factorise(factor);
-  for (int j = 0; j < d; ++j) log_determinant += 2 * std::log(factor(j, j));
-  Eigen::MatrixXd whitener = Eigen::MatrixXd::Identity(d, d);
-  factor.triangularView<Eigen::Lower>().solveInPlace(whitener);
-  covariance_of(mixture, k).noalias() = whitener.transpose() * whitener;
-  return log_determinant;
-}
-
-Mixture reordered(const Mixture& mixture, const std::vector<int>& sources) {
-  Mixture result = mixture;
-  for (int k = 0; k < mixture.components; ++k) {
-    result.weights[k] = mixture.weights[sources[k]];
-    std::copy_n(mixture.mean(sources[k]), mixture.columns, result.mean(k));
-    std::copy_n(mixture.covariance(sources[k]), mixture.covariance_stride(), result.covariance(k));
+  if (is_diagonal(mixture.structure)) {
+    covariance = covariance.cwiseInverse();
+  } else {
+    Eigen::MatrixXd whitener = Eigen::MatrixXd::Identity(mixture.columns, mixture.columns);
+    whiten(factor, whitener);
+    covariance.noalias() = whitener.transpose() * whitener;
   }
-  return result;
+  return 2 * diagonal_of(factor).array().log().sum();
 }
 
 }  // namespace
@@ -159,7 +143,7 @@ Mixture Matcher::matched(const Mixture& refit) const {
   for (int to = 0; to < refit.components; ++to) {
     for (int from = 0; from < refit.components; ++from) costs(from, to) = cost(refit, from, to);
   }
-  return reordered(refit, cheapest_assignment(costs));
+  return select(refit, cheapest_assignment(costs));
 }
 
 }  // namespace gpuem

@@ -4,7 +4,7 @@
 #include <Eigen/Core>
 #include <vector>
 
-#include "statistics.hpp"
+#include "model.hpp"
 
 namespace gpuem {
 

@@ -7,10 +7,8 @@ namespace gpuem {
 namespace {
 
 /// Enough refits for `count` tables, unless it is cancelled.
-Refits refit_enough(const Rows& rows, const Mixture& mixture, const FitOptions& options,
-                    int64_t count, Context& context) {
+Refits refit_enough(Refitter& refitter, int64_t count) {
   const int64_t most_failures = 20 + 3 * count;
-  Refitter refitter(rows, mixture, options, context);
   Refits refits;
   while (std::ssize(refits.mixtures) < count && !refits.cancelled) {
     if (refits.failures() >= most_failures) refits.refuse(count);
@@ -29,10 +27,12 @@ std::uint64_t seed_of_table(std::uint64_t seed, int64_t table) {
 
 bool impute_multiple(const Rows& rows, const Mixture& mixture, const FitOptions& options,
                      std::span<const Array> completed, Context& context) {
-  const Refits refits = refit_enough(rows, mixture, options, std::ssize(completed), context);
+  Refitter refitter(rows, mixture, options, context);
+  const Refits refits = refit_enough(refitter, std::ssize(completed));
   if (refits.cancelled) return false;
   for (int64_t i = 0; i < std::ssize(completed); ++i) {
-    impute_draw(rows, refits.mixtures[i], seed_of_table(options.seed, i), {completed[i]}, context);
+    impute_draw(rows, refits.mixtures[i], seed_of_table(options.seed, i), {completed[i]}, context,
+                refitter.known());
   }
   return true;
 }

@@ -69,10 +69,17 @@ void Refitter::admit(int64_t count) {
   });
 }
 
-Refitter::Outcome Refitter::judge(const Climb& climb, Workers workers) const {
+Refitter::Outcome Refitter::judge(const Climb& climb, const Statistics& statistics, int model,
+                                  Workers workers) const {
   const bool converged = !climb.failed() && climb.within(options_.tolerance);
   if (!converged && !climb.failed() && climb.iterations() < options_.max_iterations) return {};
-  const auto health = diagnose(climb.best(), rows_.summary(), floors_, workers).components;
+  Mixture judged = climb.best();
+  if (options_.fixed.weights) {
+    // Fixed weights do not show that a component has lost its rows.
+    maximise(statistics, model, climb.best(), judged, workers.team,
+             {.means = true, .covariances = true});
+  }
+  const auto health = diagnose(judged, rows_.summary(), floors_, workers).components;
   if (std::ranges::count(health, Diagnosis::Health::kStarved) > 0) return {Verdict::kStarved};
   if (std::ranges::count(health, Diagnosis::Health::kCollapsed) > 0) return {Verdict::kCollapsed};
   if (!converged) return {Verdict::kUnconverged};
@@ -100,7 +107,7 @@ void Refitter::run_pass() {
   workers_.for_models(models, original_, [&](int model, Workers workers) {
     auto& [replicate, climb] = lanes_[model];
     climb->advance(statistics, model, workers);
-    outcomes_[replicate] = judge(*climb, workers);
+    outcomes_[replicate] = judge(*climb, statistics, model, workers);
     if (outcomes_[replicate].verdict != Verdict::kRunning) climb.reset();
   });
   std::erase_if(lanes_, [](const Lane& lane) { return !lane.climb; });

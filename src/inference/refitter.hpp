@@ -33,6 +33,9 @@ class Refitter {
   /// first that is unfinished, since the quickest are no fair sample.
   void run(int64_t count, Refits& refits);
 
+  /// The options' labels, checked and beside the rows.
+  [[nodiscard]] const KnownLabels& known() const { return labelling_.known(); }
+
  private:
   enum class Verdict : std::uint8_t { kRunning, kSound, kCollapsed, kStarved, kUnconverged };
 
@@ -49,7 +52,8 @@ class Refitter {
 
   void admit(int64_t count);
   void run_pass();
-  [[nodiscard]] Outcome judge(const Climb& climb, Workers workers) const;
+  [[nodiscard]] Outcome judge(const Climb& climb, const Statistics& statistics, int model,
+                              Workers workers) const;
 
   const Rows& rows_;
   const Mixture& original_;

@@ -4,6 +4,7 @@
 
 #include "calls.hpp"
 #include "fit/checks.hpp"
+#include "statistics/structures.hpp"
 
 using namespace test;
 
@@ -74,6 +75,72 @@ BACKEND_TEST_CASE("Standard errors for one component are the textbook's", "[infe
   check_within(parameters(errors), expected, 0.15);
   CHECK(errors.weights[0] == 0);
   CHECK(errors.covariance(0, 0, 1) == errors.covariance(0, 1, 0));
+}
+
+BACKEND_TEST_CASE("Each covariance type has the textbook's standard errors", "[inference]") {
+  // Two far clusters of 500 rows each, with unit variances.
+  Matrix table = normal_table(1000, 2, 1);
+  for (int64_t i = 0; i < 500; ++i) table(i, 0) += 20;
+  const Data data(table, device);
+  FitOptions options;
+  options.covariance =
+      GENERATE(as<int32_t>{}, GPUEM_FULL, GPUEM_TIED, GPUEM_DIAGONAL, GPUEM_SPHERICAL);
+  CAPTURE(options.covariance);
+  const bool pooled = options.covariance == GPUEM_TIED || options.covariance == GPUEM_SPHERICAL;
+  const bool pairs = options.covariance == GPUEM_FULL || options.covariance == GPUEM_TIED;
+  const double mean = 1. / 500;
+  const double variance = pooled ? mean : 2 * mean;
+  const double pair = pairs ? variance / 2 : 0;
+  Vector expected = {0.25 / 1000, mean,     mean,     mean, mean,    variance,
+                     pair,        variance, variance, pair, variance};
+  for (double& square : expected) square = std::sqrt(square);
+  const Bootstrap bootstrap(data, fit(data, 2, options).model, 300);
+  CHECK(bootstrap.info().failures == 0);
+  check_within(parameters(bootstrap.errors()), expected, 0.2);
+
+  const Mixture compact(2, 2);
+  const gpuem_array out = describe_covariances(compact, options.covariance);
+  REQUIRE(gpuem_bootstrap_errors(bootstrap.get(), nullptr, nullptr, &out, nullptr) == GPUEM_OK);
+  CHECK(compact.covariance(0, 0, 0) == bootstrap.errors().covariance(0, 0, 0));
+}
+
+BACKEND_TEST_CASE("Fixed parts have no error", "[inference]") {
+  const Problem problem = generate(kClusters);
+  const Data data(problem.table, device);
+  FitOptions options = starting_at(problem.truth);
+  options.fixed =
+      GENERATE(as<int32_t>{}, GPUEM_FIX_WEIGHTS, GPUEM_FIX_MEANS, GPUEM_FIX_COVARIANCES);
+  const Bootstrap bootstrap(data, fit(data, 2, options).model, 10, options);
+  const Mixture errors = bootstrap.errors();
+  CHECK(bootstrap.info().failures == 0);
+  CHECK((errors.weights == Vector(2)) == (options.fixed == GPUEM_FIX_WEIGHTS));
+  CHECK((errors.means == Matrix(2, 2)) == (options.fixed == GPUEM_FIX_MEANS));
+  CHECK((errors.covariances == Matrix(2, 4)) == (options.fixed == GPUEM_FIX_COVARIANCES));
+}
+
+BACKEND_TEST_CASE("A component with a fixed weight can still starve", "[inference]") {
+  // A replicate lacks the one far row 37% of the time.
+  const Data data(stack(normal_table(50, 1, 1), {{50}}), device);
+  Mixture mixture(2, 1);
+  mixture.means(1, 0) = 50;
+  FitOptions options;
+  options.fixed = GPUEM_FIX_WEIGHTS + GPUEM_FIX_COVARIANCES;
+  const int64_t failures = Bootstrap(data, Model(mixture), 200, options).info().failures;
+  CHECK(failures > 50);
+  CHECK(failures < 100);
+}
+
+BACKEND_TEST_CASE("Refits keep to known labels", "[inference]") {
+  // Only the labels tell these two groups of 200 rows apart.
+  const Data data(normal_table(400, 1, 1), device);
+  Labels labels(400);
+  std::fill_n(labels.begin(), 200, 1);
+  const gpuem_array known = describe(labels);
+  FitOptions options;
+  options.labels = &known;
+  const Bootstrap bootstrap(data, fit(data, 2, options).model, 300, options);
+  const double mean = std::sqrt(1. / 200);
+  check_within(parameters(bootstrap.errors()), {0.025, mean, mean, 0.1, 0.1}, 0.25);
 }
 
 BACKEND_TEST_CASE("Errors and quantiles are those of the replicates", "[inference]") {
@@ -161,6 +228,13 @@ BACKEND_TEST_CASE("Columns never observed together have no finite standard error
   CHECK(std::ranges::count_if(errors.covariances.values, [](double e) { return e < 0.3; }) == 7);
   CHECK(bootstrap.quantile(0.025).covariance(0, 1, 2) == -HUGE_VAL);
   CHECK(bootstrap.quantile(0.975).covariance(0, 1, 2) == HUGE_VAL);
+
+  // There is no doubt about a covariance that is not estimated.
+  const Mixture unit(1, 3);
+  CHECK(Bootstrap(data, structured(unit, GPUEM_DIAGONAL), 5).errors().covariance(0, 1, 2) == 0);
+  FitOptions fixed;
+  fixed.fixed = GPUEM_FIX_COVARIANCES;
+  CHECK(Bootstrap(data, Model(unit), 5, fixed).errors().covariance(0, 1, 2) == 0);
 }
 
 BACKEND_TEST_CASE("Replicates that fail are counted and left out", "[inference]") {

@@ -4,6 +4,7 @@
 
 #include "calls.hpp"
 #include "fit/checks.hpp"
+#include "statistics/structures.hpp"
 #include "support/oracle.hpp"
 
 using namespace test;
@@ -47,14 +48,18 @@ BACKEND_TEST_CASE("Each candidate has the criteria of its own fit", "[inference]
   const Problem problem =
       generate({.rows = 200, .columns = 2, .components = 2, .missing = 0.3, .weighted = true});
   const Data data(problem.table, device, GPUEM_F64, problem.weights);
-  const Selection selection = select(data, candidates(1, 3), GPUEM_BIC, seeded(5));
+  FitOptions options = seeded(5);
+  const int32_t covariance =
+      GENERATE(as<int32_t>{}, GPUEM_FULL, GPUEM_TIED, GPUEM_DIAGONAL, GPUEM_SPHERICAL);
+  const Selection selection = select(data, candidates(1, 3, covariance), GPUEM_BIC, options);
+  options.covariance = covariance;
   for (const gpuem_candidate& candidate : selection.table) {
-    const Fit alone = fit(data, candidate.components, seeded(5));
-    const auto parameters = static_cast<double>(6 * candidate.components - 1);
+    const Fit alone = fit(data, candidate.components, options);
+    const auto parameters = static_cast<double>(alone.model.info().parameters);
     const double bic = parameters * std::log(data.info().weight) - 2 * alone.report.loglik;
     CHECK(candidate.stop == alone.report.stop);
     CHECK(candidate.flags == alone.model.info().flags);
-    CHECK(candidate.parameters == 6 * candidate.components - 1);
+    CHECK(candidate.parameters == alone.model.info().parameters);
     CHECK(candidate.loglik == alone.report.loglik);
     CHECK(difference(candidate.aic, 2 * parameters - 2 * alone.report.loglik) < 1e-12);
     CHECK(difference(candidate.bic, bic) < 1e-12);
@@ -63,6 +68,36 @@ BACKEND_TEST_CASE("Each candidate has the criteria of its own fit", "[inference]
   }
   CHECK(selection.report.loglik == selection.table[selection.chosen].loglik);
   CHECK(difference(loglik(data, selection.best), selection.report.loglik) < 1e-12);
+}
+
+BACKEND_TEST_CASE("BIC finds the true covariance type", "[inference]") {
+  const int32_t truth =
+      GENERATE(as<int32_t>{}, GPUEM_FULL, GPUEM_TIED, GPUEM_DIAGONAL, GPUEM_SPHERICAL);
+  Mixture mixture(2, 2);
+  mixture.means = {{0, 0}, {9, 9}};
+  mixture.covariances = {{1, 1, 1, 4}, {5, -1, -1, 1}};
+  Matrix rows = sample(structured(mixture, truth), 600, 1).rows;
+  hide(rows, 0.1, 1);
+  std::vector<gpuem_candidate> table;
+  for (const int32_t covariance : kStructures) {
+    for (const gpuem_candidate& each : candidates(1, 2, covariance)) table.push_back(each);
+  }
+  const Selection selection = select(Data(rows, device), table);
+  CHECK(selection.table[selection.chosen].components == 2);
+  CHECK(selection.table[selection.chosen].covariance == truth);
+  CHECK(selection.best.info().parameters == selection.table[selection.chosen].parameters);
+}
+
+BACKEND_TEST_CASE("ICL has no doubt about rows with known labels", "[inference]") {
+  const Problem problem = generate({.rows = 100, .columns = 2, .components = 2, .separation = 1});
+  const Data data(problem.table, device);
+  const gpuem_array known = describe(problem.labels);
+  FitOptions options;
+  options.labels = &known;
+  const gpuem_candidate fitted = select(data, candidates(2, 2), GPUEM_ICL, options).table.front();
+  CHECK(difference(fitted.icl, fitted.bic) < 1e-12);
+  check_refused(GPUEM_INVALID_ARGUMENT, "the label of row",
+                [&] { select(data, candidates(1, 2), GPUEM_ICL, options); });
 }
 
 BACKEND_TEST_CASE("The criterion decides the choice", "[inference]") {

@@ -47,7 +47,10 @@ BACKEND_TEST_CASE("Multiple imputations vary as much as the fit is in doubt", "[
 BACKEND_TEST_CASE("Multiple imputations keep observed cells and follow the seed", "[inference]") {
   const Matrix table = generate({.rows = 200, .columns = 3, .components = 2, .missing = 0.3}).table;
   const Data data(table, device, GENERATE(as<int32_t>{}, GPUEM_F64, GPUEM_F32));
-  const Model model = fit(data, 2).model;
+  FitOptions options;
+  options.covariance =
+      GENERATE(as<int32_t>{}, GPUEM_FULL, GPUEM_TIED, GPUEM_DIAGONAL, GPUEM_SPHERICAL);
+  const Model model = fit(data, 2, options).model;
   const std::vector tables = impute_multiple(data, model, 3, seeded(1), Call(1));
   const Matrix other = impute_multiple(data, model, 1, seeded(2)).front();
   CHECK(impute_multiple(data, model, 3, seeded(1), Call(4)) == tables);
@@ -59,6 +62,24 @@ BACKEND_TEST_CASE("Multiple imputations keep observed cells and follow the seed"
     wrong += (std::isnan(given) ? std::isfinite(drawn) && fresh : drawn == given) ? 0 : 1;
   }
   CHECK(wrong == 0);
+}
+
+BACKEND_TEST_CASE("A labelled row is imputed from its own component", "[inference]") {
+  // The first column says nothing about the component.
+  Matrix table = normal_table(200, 2, 1);
+  Labels labels(200);
+  for (int64_t i = 0; i < 200; ++i) {
+    labels[i] = i % 2;
+    table(i, 1) = i < 20 ? NAN : table(i, 1) + 20 * static_cast<double>(labels[i]);
+  }
+  table(0, 0) = table(1, 0) = NAN;
+  const Data data(table, device);
+  const gpuem_array known = describe(labels);
+  FitOptions options;
+  options.labels = &known;
+  for (const Matrix& drawn : impute_multiple(data, fit(data, 2, options).model, 4, options)) {
+    for (int64_t i = 0; i < 20; ++i) CHECK((drawn(i, 1) > 10) == (labels[i] == 1));
+  }
 }
 
 BACKEND_TEST_CASE("Imputation replaces refits that fail, up to a point", "[inference]") {
