@@ -46,16 +46,14 @@ std::vector<FitOptions> checked_candidates(const gpuem_candidate* candidates, in
   return options;
 }
 
-void record(const std::optional<Standing>& standing, gpuem_candidate& candidate) {
-  const Standing known = standing.value_or(Standing{});
-  const auto number = [&](double value) { return standing ? value : NAN; };
-  candidate.stop = static_cast<int32_t>(known.stop);
-  candidate.flags = known.flags;
-  candidate.parameters = known.parameters;
-  candidate.loglik = number(known.loglik);
-  candidate.aic = number(known.aic);
-  candidate.bic = number(known.bic);
-  candidate.icl = number(known.icl);
+void record(const Standing& standing, gpuem_candidate& candidate) {
+  candidate.stop = standing.stop ? static_cast<int32_t>(*standing.stop) : 0;
+  candidate.flags = standing.flags;
+  candidate.parameters = standing.parameters;
+  candidate.loglik = standing.loglik;
+  candidate.aic = standing.aic;
+  candidate.bic = standing.bic;
+  candidate.icl = standing.icl;
 }
 
 /// The options that a refit reads, so that those of the original fit can be passed as they are.

@@ -58,7 +58,7 @@ Choice choose(const Rows& rows, std::span<const FitOptions> candidates, Criterio
   check_enough(rows.summary(), smallest.components);
   const Labelling labelling(rows, smallest.labels, smallest.components, context);
   Progress progress(candidates.front());
-  std::vector<std::optional<Standing>> standings(candidates.size());
+  std::vector<Standing> standings(candidates.size());
   std::optional<Fit> best;
   int64_t chosen = 0;
   for (int64_t i = 0; i < std::ssize(candidates) && !progress.cancelled(); ++i) {
@@ -70,10 +70,11 @@ Choice choose(const Rows& rows, std::span<const FitOptions> candidates, Criterio
     };
     Fit result = fit(rows, options, context);
     standings[i] = standing_of(result, rows, labelling.known(), context);
-    if (best && rank(*standings[chosen], criterion) <= rank(*standings[i], criterion)) continue;
+    if (best && rank(standings[chosen], criterion) <= rank(standings[i], criterion)) continue;
     best = std::move(result);
     chosen = i;
   }
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): at least one candidate is fitted
   return {std::move(standings), chosen, std::move(*best)};
 }
 

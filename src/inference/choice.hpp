@@ -15,18 +15,18 @@ enum class Criterion : std::int32_t { kBic, kAic, kIcl };
 
 /// How a candidate fared. For each criterion, lower is better.
 struct Standing {
-  Stop stop;
-  bool sound;  // without a collapsed or starved component
-  int64_t flags;
-  int64_t parameters;
-  double loglik;
-  double aic;
-  double bic;
-  double icl;
+  std::optional<Stop> stop;  // empty if it was not fitted
+  bool sound = false;        // without a collapsed or starved component
+  int64_t flags = 0;
+  int64_t parameters = 0;
+  double loglik = NAN;
+  double aic = NAN;
+  double bic = NAN;
+  double icl = NAN;
 };
 
 struct Choice {
-  std::vector<std::optional<Standing>> standings;  // empty for a candidate that was not fitted
+  std::vector<Standing> standings;
   int64_t chosen;
   Fit best;
 };

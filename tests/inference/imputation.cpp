@@ -59,7 +59,8 @@ BACKEND_TEST_CASE("Multiple imputations keep observed cells and follow the seed"
     const double given = table.values[i];
     const double drawn = tables[1].values[i];
     const bool fresh = drawn != tables[2].values[i] && drawn != other.values[i];
-    wrong += (std::isnan(given) ? std::isfinite(drawn) && fresh : drawn == given) ? 0 : 1;
+    const bool right = std::isnan(given) ? std::isfinite(drawn) && fresh : drawn == given;
+    wrong += right ? 0 : 1;
   }
   CHECK(wrong == 0);
 }
