@@ -34,6 +34,17 @@ inline double diagonal_row_cost(const Group& group) {
          (group.route == Route::kShared ? group.observed : 2 * (group.observed + group.gaps)) / 4.0;
 }
 
+/// What all the components of a pooled pass add to the common normal's cost.
+inline double pooled_row_cost(const Group& group, double components) {
+  const double width = group.route == Route::kObservedSide ? 0 : group.width();
+  const double order = group.block_order();
+  return width / 4 + order * order / 2 + components * (6 + width / 7 + order * (3 + order / 4));
+}
+
+inline double pooled_pattern_cost(double columns, double components) {
+  return 600 + components * columns * (6 + columns / 8);
+}
+
 inline Route own_route(int observed, int gaps) {
   return gaps < observed ? Route::kMissingSide : Route::kObservedSide;
 }

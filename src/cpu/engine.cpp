@@ -1,168 +1,167 @@
-// A pass factors the components, then runs each task for each model into a slot of sums of its own.
-// Slots are added to the totals in the order of their tasks, a wave at a time, so the result is the
-// same however many slots and threads there are.
+// A pass factors the covariances, sweeps the rows, and turns the sums into statistics. Tied models
+// try the pooled method first, where it is cheaper.
 #include "cpu/engine.hpp"
 
-#include <atomic>
 #include <cmath>
-#include <deque>
+#include <numeric>
+#include <optional>
 
-#include "cpu/costs.hpp"
-#include "cpu/float_mode.hpp"
 #include "cpu/observed_side.hpp"
-#include "cpu/worker.hpp"
+#include "cpu/sweep.hpp"
 
 namespace gpuem::cpu {
 namespace {
+
+using Mixtures = std::span<const Mixture* const>;
+
+/// Treats each component by itself, which suits any mixture.
+template <class T>
+class Separate {
+ public:
+  Separate(const Layout<T>& layout, const Kernels& kernels, const Job& job, Team& team)
+      : pass_(layout, kernels, job, {job.shape}), sweep_(pass_, team) {}
+
+  /// Writes the models' statistics, and takes the spoiled ones off the list.
+  void run(std::vector<int>& models, Mixtures mixtures, const Statistics& totals) {
+    const int components = totals.shape.components;
+    const double cycles = pass_.method.factoring_cycles();
+    for (const int model : models) pass_.set_weights(model, *mixtures[model]);
+    each_component(models, cycles, [&](int model, int k, MatrixWork& work) {
+      pass_.components.set(model * components + k, *mixtures[model], work);
+    });
+    std::erase_if(models, [&](int model) {
+      if (pass_.components.sound(model * components, components)) return false;
+      totals.loglik(model) = NAN;
+      std::fill_n(totals.moments(model * components), sweep_.sums_size(), NAN);
+      return true;
+    });
+    sweep_.run(models, mixtures, &totals.loglik(0), totals.moments(0));
+    if (!sweep_.has_duals()) return;
+    each_component(models, 4 * cycles, [&](int model, int k, MatrixWork& work) {
+      const double* duals = sweep_.duals(model) + int64_t{k} * totals.moments_size();
+      const double* covariance = mixtures[model]->covariance(k);
+      double* moments = totals.moments(model * components + k);
+      add_dual_sums([&](int i) { return duals[triangle(i)]; }, covariance, work.columns(), moments);
+      add_dual_scatter(duals, covariance, pass_.layout.groups.all_columns(), moments, work);
+    });
+  }
+
+ private:
+  template <class Body>
+  void each_component(const std::vector<int>& models, double cycles, const Body& body) {
+    const int components = pass_.job.shape.components;
+    sweep_.share_out(std::ssize(models) * components, cycles, [&](int64_t item, Worker<T>& worker) {
+      body(models[item / components], static_cast<int>(item % components), worker.matrix_work());
+    });
+  }
+
+  Pass<T> pass_;
+  Sweep<T> sweep_;
+};
+
+/// Treats tied components through their common normal.
+template <class T>
+class Pooled {
+ public:
+  Pooled(const Layout<T>& layout, const Kernels& kernels, const Job& job, Team& team)
+      : pass_(layout, kernels, job, {job.shape, true}),
+        sweep_(pass_, team),
+        sums_(job.shape.models * sweep_.sums_size()),
+        models_(job.shape.models),
+        accurate_(job.shape.models) {}
+
+  /// Writes the statistics of the models for which it is accurate, and takes them off the list.
+  void run(std::vector<int>& models, Mixtures mixtures, const Statistics& totals) {
+    models_ = models;
+    keep_accurate([&](int model, Worker<T>& worker) {
+      TiedFrame& frame = pass_.frames[model];
+      frame.set(*mixtures[model]);
+      pass_.set_weights(model, *mixtures[model]);
+      pass_.components.set(model, frame.common, worker.matrix_work());
+      worker.pooling().find_slopes(frame);
+      return pass_.components.sound(model, 1) && frame.scores_accurately();
+    });
+    sweep_.run(models_, mixtures, &totals.loglik(0), sums_.data());
+    if (pass_.job.moments) {
+      keep_accurate([&](int model, Worker<T>& worker) {
+        return write_moments(model, totals, worker.matrix_work());
+      });
+    }
+    std::erase_if(models, [&](int model) { return accurate_[model] != 0; });
+  }
+
+ private:
+  template <class Step>
+  void keep_accurate(const Step& step) {
+    const Shape shape = pass_.job.shape;
+    const double cycles =
+        pass_.method.factoring_cycles() + pooled_pattern_cost(shape.columns, shape.components);
+    sweep_.share_out(std::ssize(models_), cycles, [&](int64_t item, Worker<T>& worker) {
+      accurate_[models_[item]] = static_cast<std::uint8_t>(step(models_[item], worker));
+    });
+    std::erase_if(models_, [&](int model) { return accurate_[model] == 0; });
+  }
+
+  bool write_moments(int model, const Statistics& totals, MatrixWork& work) {
+    const TiedFrame& frame = pass_.frames[model];
+    const int64_t stride = pass_.method.pooled_stride();
+    const double* sums = &sums_[model * sweep_.sums_size()];
+    if (!frame.to_moments({sums, sums + totals.moments_size(), stride}, totals, model))
+      return false;
+    if (!sweep_.has_duals()) return true;
+    // Duals are about each component's own mean already.
+    const double* covariance = frame.common.covariance(0);
+    const int first = model * frame.components;
+    for (int k = 0; k < frame.components; ++k) {
+      const double* duals = sweep_.duals(model) + totals.moments_size() + k * stride;
+      add_dual_sums([&](int i) { return duals[i]; }, covariance, work.columns(),
+                    totals.moments(first + k));
+    }
+    add_dual_scatter(sweep_.duals(model), covariance, pass_.layout.groups.all_columns(),
+                     totals.moments(first), work);
+    return true;
+  }
+
+  Pass<T> pass_;
+  Sweep<T> sweep_;
+  Buffer<double> sums_;
+  std::vector<int> models_;  // those still in hand
+  std::vector<std::uint8_t> accurate_;
+};
+
+bool pooling_pays(const Groups& groups, const Job& job) {
+  // Imputation needs each component's completion of each row, which pooling never forms.
+  if (job.shape.structure != Structure::kTied || job.outputs.completed) return false;
+  return Method{job.shape, true}.pass_cycles(groups) < Method{job.shape}.pass_cycles(groups);
+}
 
 template <class T>
 class HostEngine final : public Engine {
  public:
   HostEngine(const Layout<T>& layout, const Kernels& kernels, const Job& job, Team& team)
-      : pass_{layout, kernels, job, {job.shape, layout.groups}},
-        shape_(job.shape),
-        team_(team),
-        schedule_(plan_tasks<T>(layout.groups, shape_, job.outputs || job.assignment)),
-        moments_size_(job.moments
-                          ? int64_t{shape_.components} * Statistics{shape_, nullptr}.moments_size()
-                          : 0),
-        duals_size_(!diagonal() && layout.groups.take(Route::kObservedSide) ? moments_size_ : 0),
-        slot_size_(round_up<int64_t>(moments_size_ + duals_size_ + 1, 8)),
+      : shape_(job.shape),
         totals_(Statistics{shape_, nullptr}.size()),
-        duals_(shape_.models * duals_size_),
-        sound_(shape_.models) {
-    const int64_t workers = count_workers();
-    for (int64_t worker = 0; worker < workers; ++worker) workers_.emplace_back(pass_);
-    // Long waves keep threads from waiting for one another, as far as memory allows.
-    const int64_t depth = std::clamp<int64_t>((int64_t{1} << 20) / slot_size_, 1, 64);
-    wave_ = std::min(all_tasks(), workers == 1 ? 1 : workers * depth);
-    slots_.resize(wave_ * slot_size_);
+        models_(shape_.models),
+        separate_(layout, kernels, job, team) {
+    if (pooling_pays(layout.groups, job)) pooled_.emplace(layout, kernels, job, team);
   }
 
-  void start(std::span<const Mixture* const> mixtures) override {
+  void start(Mixtures mixtures) override {
     const FloatMode mode(Denormals::kFlush);
-    mixtures_ = mixtures;
-    factor_components();
-    for (int64_t first = 0; first < all_tasks(); first += wave_) {
-      const int64_t count = std::min(wave_, all_tasks() - first);
-      share_out(count, schedule_.cycles / schedule_.tasks(), [&](int64_t slot, Worker<T>& worker) {
-        run_task(first + slot, &slots_[slot * slot_size_], worker);
-      });
-      merge_wave(first, count);
-    }
-    if (duals_size_ > 0) convert_duals();
+    models_.resize(shape_.models);
+    std::iota(models_.begin(), models_.end(), 0);
+    if (pooled_) pooled_->run(models_, mixtures, finish());
+    separate_.run(models_, mixtures, finish());
   }
 
   Statistics finish() override { return {shape_, totals_.data()}; }
 
  private:
-  [[nodiscard]] int64_t all_tasks() const { return shape_.models * schedule_.tasks(); }
-  [[nodiscard]] bool diagonal() const { return is_diagonal(shape_.structure); }
-  [[nodiscard]] double factoring_cycles() const {
-    return diagonal() ? 30.0 * shape_.columns : pattern_cost(shape_.columns, 0);
-  }
-
-  /// No more than have work, or than fit a few gigabytes with their copies of the factors and sums.
-  int64_t count_workers() {
-    constexpr double kFewestCycles = 2e4;
-    constexpr double kMostBytes = 8e9;
-    const double cycles =
-        shape_.models * schedule_.cycles + shape_.all_components() * factoring_cycles();
-    const auto square = static_cast<double>(shape_.covariance_size());
-    const double bytes = 8 * (shape_.components * (3 * square + 2 * kRowStride) + 3 * square);
-    const double most = std::min(cycles / kFewestCycles, kMostBytes / bytes);
-    return most < 2 ? 1 : static_cast<int64_t>(std::min<double>(most, team_.size()));
-  }
-
-  /// Calls `body(item, worker)` for each item, which takes about this many cycles.
-  template <class Body>
-  void share_out(int64_t items, double cycles, const Body& body) {
-    if (items == 1 || workers_.size() == 1) {
-      for (int64_t item = 0; item < items; ++item) body(item, workers_.front());
-      return;
-    }
-    std::atomic<int64_t> next = 0;
-    team_.run(std::min(items, std::ssize(workers_)), kOperationsPerCycle * cycles * items,
-              [&](int64_t worker, int) {
-                const FloatMode mode(Denormals::kFlush);
-                for (int64_t item = next++; item < items; item = next++) {
-                  body(item, workers_[worker]);
-                }
-              });
-  }
-
-  [[nodiscard]] const Mixture& mixture_of(int component) const {
-    return *mixtures_[component / shape_.components];
-  }
-
-  void factor_components() {
-    share_out(shape_.all_components(), factoring_cycles(), [&](int64_t item, Worker<T>& worker) {
-      const auto component = static_cast<int>(item);
-      pass_.components.set(component, mixture_of(component), worker.matrix_work());
-    });
-    sound_.assign(shape_.models, true);
-    for (int component = 0; component < shape_.all_components(); ++component) {
-      if (!pass_.components.sound(component)) sound_[component / shape_.components] = false;
-    }
-  }
-
-  /// A slot holds the moments, the duals and the log-likelihood.
-  void run_task(int64_t number, double* slot, Worker<T>& worker) {
-    const auto model = static_cast<int>(number / schedule_.tasks());
-    const int64_t task = number % schedule_.tasks();
-    std::fill_n(slot, slot_size_, sound_[model] ? 0.0 : NAN);
-    if (!sound_[model]) return;
-    slot[moments_size_ + duals_size_] =
-        worker.run(schedule_.cuts[task], schedule_.cuts[task + 1],
-                   {nullptr, mixtures_[model], model, slot, slot + moments_size_});
-  }
-
-  void merge_wave(int64_t first, int64_t count) {
-    constexpr int64_t kRun = 1024;
-    const Statistics totals = finish();
-    const auto merge = [&](int64_t from, int64_t length, double* to, int64_t model_stride) {
-      for (int64_t number = first; number < first + count; ++number) {
-        const double* sums = &slots_[(number - first) * slot_size_ + from];
-        double* total = to + number / schedule_.tasks() * model_stride;
-        if (number % schedule_.tasks() == 0) std::fill_n(total, length, 0.0);
-        for (int64_t at = 0; at < length; ++at) total[at] += sums[at];
-      }
-    };
-    merge(moments_size_ + duals_size_, 1, &totals.loglik(0), 1);
-    share_out(ceil_div(moments_size_, kRun), kRun * count, [&](int64_t run, Worker<T>&) {
-      const int64_t from = run * kRun;
-      const int64_t length = std::min(kRun, moments_size_ - from);
-      merge(from, length, totals.moments(0) + from, moments_size_);
-      if (duals_size_ > 0) merge(moments_size_ + from, length, &duals_[from], duals_size_);
-    });
-  }
-
-  void convert_duals() {
-    const Statistics totals = finish();
-    share_out(shape_.all_components(), 4 * factoring_cycles(),
-              [&](int64_t item, Worker<T>& worker) {
-                const auto component = static_cast<int>(item);
-                add_duals(&duals_[item * totals.moments_size()],
-                          mixture_of(component).covariance(component % shape_.components),
-                          pass_.layout.groups.all_columns(), totals.moments(component),
-                          worker.matrix_work());
-              });
-  }
-
-  Pass<T> pass_;
   Shape shape_;
-  Team& team_;
-  Schedule schedule_;
-  int64_t moments_size_;  // of one model, as is the next
-  int64_t duals_size_;
-  int64_t slot_size_;
-  int64_t wave_ = 1;
   Buffer<double> totals_;
-  Buffer<double> duals_;
-  Buffer<double> slots_;
-  std::vector<bool> sound_;  // whether all of a model's covariances are positive definite
-  std::deque<Worker<T>> workers_;
-  std::span<const Mixture* const> mixtures_;
+  std::vector<int> models_;  // those left to do
+  Separate<T> separate_;
+  std::optional<Pooled<T>> pooled_;
 };
 
 }  // namespace

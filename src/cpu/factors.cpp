@@ -73,7 +73,6 @@ Components<T>::Components(Shape shape, const Groups& groups)
       diagonal_(is_diagonal(shape.structure)),
       normals_(diagonal_ ? 0 : shape.all_components(), shape.columns),
       diagonals_(diagonal_ ? shape.all_components() : 0, shape.columns),
-      log_weights_(shape.all_components()),
       precision_size_(
           !diagonal_ && groups.take(Route::kMissingSide) ? shape.columns * normals_.width() : 0),
       precisions_(shape.all_components() * precision_size_),
@@ -83,7 +82,6 @@ template <class T>
 void Components<T>::set(int component, const Mixture& mixture, MatrixWork& work) {
   const int k = component % mixture.components;
   const int d = mixture.columns;
-  log_weights_[component] = std::log(mixture.weights[k]);
   if (diagonal_) return diagonals_.set(component, mixture.mean(k), mixture.covariance(k));
   normals_.set(component, mixture.mean(k), mixture.covariance(k), order_, d, work);
   if (precision_size_ == 0) return;
@@ -96,6 +94,14 @@ void Components<T>::set(int component, const Mixture& mixture, MatrixWork& work)
   for (int i = 0; i < d; ++i) std::fill_n(&precision(i, d), precision.stride - d, 0.0);
   if (narrow_precisions_.empty()) return;
   std::copy_n(precision.data, precision_size_, &narrow_precisions_[component * precision_size_]);
+}
+
+template <class T>
+bool Components<T>::sound(int first, int count) const {
+  for (int component = first; component < first + count; ++component) {
+    if (std::isnan(diagonal_ ? diagonals_.peak(component) : normals_.peak(component))) return false;
+  }
+  return true;
 }
 
 template class Normals<float>;

@@ -103,18 +103,15 @@ class Components {
  public:
   Components(Shape shape, const Groups& groups);
 
-  /// Threads may set different components at once.
+  /// Threads may set different components at once. A matrix's factors stay in `work`.
   void set(int component, const Mixture& mixture, MatrixWork& work);
 
-  /// Whether the covariance is positive definite.
-  [[nodiscard]] bool sound(int component) const {
-    return !std::isnan(diagonal_ ? diagonals_.peak(component) : normals_.peak(component));
-  }
+  /// Whether the covariances of these components are all positive definite.
+  [[nodiscard]] bool sound(int first, int count) const;
 
   /// Only the one that suits the structure is filled.
   [[nodiscard]] const Normals<T>& normals() const { return normals_; }
   [[nodiscard]] const Diagonals<T>& diagonals() const { return diagonals_; }
-  [[nodiscard]] const double* log_weights(int component) const { return &log_weights_[component]; }
 
   /// The inverse of the covariance, D x normals().width(), in f64 and in the type of the rows. It
   /// exists only if some take the missing side.
@@ -134,7 +131,6 @@ class Components {
   bool diagonal_;
   Normals<T> normals_;
   Diagonals<T> diagonals_;
-  Buffer<double> log_weights_;
   int64_t precision_size_;
   Buffer<double> precisions_;
   Buffer<float> narrow_precisions_;

@@ -24,6 +24,7 @@ HWY_BEFORE_NAMESPACE();
 #include "cpu/simd/blocks.hpp"
 #include "cpu/simd/diagonal.hpp"
 #include "cpu/simd/matrices.hpp"
+#include "cpu/simd/pooled.hpp"
 #include "cpu/simd/pull.hpp"
 #include "cpu/simd/scatter.hpp"
 #include "cpu/simd/softmax.hpp"
@@ -36,7 +37,7 @@ namespace {
 
 template <class T>
 DenseKernels<T> dense_kernels() {
-  return {whiten<T>, scatter<T>, pull<T>, score_diagonal<T>, sum_diagonal<T>};
+  return {whiten<T>, scatter<T>, pull<T>, score_diagonal<T>, sum_diagonal<T>, centre<T>};
 }
 
 Kernels kernels() {
@@ -47,6 +48,9 @@ Kernels kernels() {
           .softmax = softmax,
           .solve_blocks = solve_blocks,
           .add_blocks = add_blocks,
+          .add_dots = add_dots,
+          .score_differences = score_differences,
+          .add_differences = add_differences,
           .multiply_add = multiply_add,
           .eliminate = eliminate};
 }

@@ -79,6 +79,21 @@ constexpr int64_t block_work_size(int order) {
   return int64_t{8} * (block_batch(order) + 1) * (order + 5) * (order + 1);
 }
 
+/// How tied components differ from their common normal, for rows with patterns of their own.
+struct Differences {
+  const double* table;  // components x stride: the slopes, or if `duals` the offsets
+  int64_t stride;
+  int components;
+  bool duals;    // whether the rows take the observed side
+  double* work;  // differences_work_size(order)
+};
+
+inline constexpr int kShiftedTogether = 16;
+
+constexpr int64_t differences_work_size(int order) {
+  return int64_t{8} * (order + 4) * (order + 3 * kShiftedTogether + 1);
+}
+
 /// Some columns of a tile.
 template <class T>
 struct Cells {
@@ -173,6 +188,9 @@ struct DenseKernels {
   /// The shares are followed by zeros.
   void (*sum_diagonal)(const Cells<T>& cells, const DiagonalNormals<T>& normals,
                        const double* shares, double* masses, FourSums* sums);
+
+  /// Writes the rows in f64, columns x kRowStride.
+  void (*centre)(const Centred<T>& rows, double* centred);
 };
 
 struct Kernels {
@@ -191,6 +209,21 @@ struct Kernels {
   /// If `duals`, adds the moments of its solution instead, less that. Shares are followed by zeros.
   void (*add_blocks)(const Blocks& blocks, const Systems& solved, const double* shares, bool duals,
                      double* moments);
+
+  /// Adds to `sums` the dot products of the lines of `left`, which end in zeros, with those of
+  /// `right`, up to a multiple of 4. Both have the stride kRowStride.
+  void (*add_dots)(const double* left, int height, const double* right, int width, int rows,
+                   Matrix sums);
+
+  /// Adds to each component's log-densities the terms that come from the rows' blocks.
+  void (*score_differences)(const Blocks& blocks, const Systems& solved,
+                            const Differences& differences, double* log_densities);
+
+  /// Adds the blocks' terms to each component's D sums. Then makes the solutions and inverses those
+  /// of the mixture of components, to be summed with the `weights`, the totals of the rows' shares.
+  void (*add_differences)(const Blocks& blocks, const Systems& solved,
+                          const Differences& differences, const double* shares,
+                          const double* weights, Matrix sums);
 
   /// Adds left times right to `sum`. Lanes are columns, of which it may write to a multiple of 8.
   void (*multiply_add)(const Factor& left, Matrix right, int columns, Matrix sum);

@@ -14,7 +14,7 @@ class MissingSide final : public TileRoute<T> {
       : pass_(pass),
         normals_(pass.components.normals()),
         dense_(pass.kernels.template dense<T>()),
-        components_(pass.job.shape.components),
+        components_(pass.method.normals().components),
         columns_(pass.job.shape.columns),
         systems_(pass, Route::kMissingSide),
         by_row_(kTileRows<T> * normals_.width()),
@@ -68,6 +68,10 @@ class MissingSide final : public TileRoute<T> {
         if (gaps.with_variances()) gaps.variances(gap, row) = systems_.inverse(k, row)(gap, gap);
       }
     }
+  }
+
+  Solved<T> solved(const Tile<T>& tile) override {
+    return {complete(tile, 0), systems_.blocks(tile), systems_.systems(0)};
   }
 
  private:

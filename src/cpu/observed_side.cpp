@@ -12,7 +12,7 @@ class ObservedSide final : public TileRoute<T> {
  public:
   explicit ObservedSide(const Pass<T>& pass)
       : pass_(pass),
-        components_(pass.job.shape.components),
+        components_(pass.method.normals().components),
         columns_(pass.job.shape.columns),
         systems_(pass, Route::kObservedSide),
         covariances_(columns_) {}
@@ -72,6 +72,10 @@ class ObservedSide final : public TileRoute<T> {
     }
   }
 
+  Solved<T> solved(const Tile<T>& tile) override {
+    return {.blocks = systems_.blocks(tile), .systems = systems_.systems(0)};
+  }
+
  private:
   /// The part of a gap's variance that the row's values account for.
   [[nodiscard]] double explained(int k, int row) const {
@@ -114,17 +118,10 @@ std::unique_ptr<TileRoute<T>> observed_side(const Pass<T>& pass) {
 template std::unique_ptr<TileRoute<float>> observed_side(const Pass<float>&);
 template std::unique_ptr<TileRoute<double>> observed_side(const Pass<double>&);
 
-void add_duals(const double* duals, const double* covariance, const Column* order, double* moments,
-               MatrixWork& work) {
+void add_dual_scatter(const double* duals, const double* covariance, const Column* order,
+                      double* moments, MatrixWork& work) {
   const int d = work.columns();
   const double mass = duals[0];
-  moments[0] += mass;
-  for (int64_t i = 0; i < d; ++i) {
-    double sum = 0;
-    for (int j = 0; j < d; ++j) sum += covariance[i * d + j] * duals[triangle(j + 1)];
-    moments[triangle(static_cast<int>(i) + 1)] += sum;
-  }
-
   // With C = U'U, going through U rather than C keeps the rounding in each direction in proportion
   // to the variance there, so that an ill-conditioned covariance stays positive definite.
   work.factor(covariance, order, d);

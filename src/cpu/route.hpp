@@ -3,19 +3,42 @@
 
 #include "backend.hpp"
 #include "cpu/factors.hpp"
+#include "cpu/method.hpp"
+#include "tied.hpp"
 
 namespace gpuem::cpu {
 
 /// What all the workers of an engine read.
 template <class T>
 struct Pass {
-  const Layout<T>& layout;
-  const Kernels& kernels;
-  Job job;
-  Components<T> components;
+  Pass(const Layout<T>& layout, const Kernels& kernels, const Job& job, Method method)
+      : layout(layout),
+        kernels(kernels),
+        job(job),
+        method(method),
+        components(method.normals(), layout.groups),
+        log_weights(job.shape.all_components()) {
+    if (!method.pooled) return;
+    const Type precision = sizeof(T) == sizeof(float) ? Type::kF32 : Type::kF64;
+    frames.assign(job.shape.models, {job.shape.components, job.shape.columns, precision});
+  }
+
+  void set_weights(int model, const Mixture& mixture) {
+    for (int k = 0; k < mixture.components; ++k) {
+      log_weights[model * mixture.components + k] = std::log(mixture.weights[k]);
+    }
+  }
 
   /// Whether the rows' log-densities are wanted.
   [[nodiscard]] bool scores() const { return !job.assignment; }
+
+  const Layout<T>& layout;
+  const Kernels& kernels;
+  Job job;
+  Method method;
+  Components<T> components;  // the method's normals
+  Buffer<double> log_weights;
+  std::vector<TiedFrame> frames;  // of each model, if pooled
 };
 
 /// A group of rows under one model, and where a task adds their sums.
@@ -23,7 +46,7 @@ struct Visit {
   const Group* group;
   const Mixture* mixture;
   int model;
-  double* moments;  // for each component, as in Statistics
+  double* moments;  // Method::sums_size() of them
   double* duals;    // likewise, from the observed side
 
   /// The number of component k among those of all the models.
@@ -37,6 +60,14 @@ struct Gaps {
   Matrix variances;
 
   [[nodiscard]] bool with_variances() const { return variances.data != nullptr; }
+};
+
+/// A tile under a route's first normal. What the route does not form is empty.
+template <class T>
+struct Solved {
+  Centred<T> rows;  // the observed columns of a shared pattern, or completed rows
+  Blocks blocks;
+  Systems systems;  // `accumulate` follows changes to its solutions and inverses
 };
 
 /// One worker's way through the tiles of a group. Arrays of log-densities and of shares are
@@ -56,6 +87,9 @@ class TileRoute {
 
   /// Fills in the distribution of the rows' gaps under component k.
   virtual void condition(const Tile<T>& tile, int k, const Gaps& gaps) = 0;
+
+  /// After `score`.
+  virtual Solved<T> solved(const Tile<T>& /*tile*/) { return {}; }
 
   /// Adds whatever sums are still held back.
   virtual void end() {}

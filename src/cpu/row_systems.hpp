@@ -32,7 +32,7 @@ template <class T>
 class RowSystems {
  public:
   RowSystems(const Pass<T>& pass, Route route)
-      : shape_(pass.job.shape), lanes_(pass.kernels.lanes) {
+      : shape_(pass.method.normals()), lanes_(pass.kernels.lanes) {
     const Groups& groups = pass.layout.groups;
     const auto room = [&](const auto& entries) {
       return shape_.components * groups.largest(route, [&](const Group& group) {
@@ -40,7 +40,9 @@ class RowSystems {
       });
     };
     solutions_.resize(room([](int order) { return order; }));
-    if (pass.job.moments || pass.job.outputs.variances) inverses_.resize(room(triangle));
+    if (pass.job.moments || pass.job.outputs.variances || pass.method.pooled) {
+      inverses_.resize(room(triangle));
+    }
     work_.resize(groups.largest(
         route, [](const Group& group) { return block_work_size(group.block_order()); }));
   }

@@ -1,11 +1,10 @@
 // Cuts a pass into tasks. The cuts fix the order of summing, so they depend only on the groups and
-// on the shape of one model.
+// on the method for one model.
 #pragma once
 
 #include <vector>
 
-#include "cpu/layout.hpp"
-#include "model.hpp"
+#include "cpu/method.hpp"
 
 namespace gpuem::cpu {
 
@@ -24,6 +23,6 @@ struct Schedule {
 
 /// There is at least one task.
 template <class T>
-Schedule plan_tasks(const Groups& groups, Shape shape, bool with_idle_rows);
+Schedule plan_tasks(const Groups& groups, const Method& method, bool with_idle_rows);
 
 }  // namespace gpuem::cpu

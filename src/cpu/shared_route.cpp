@@ -9,7 +9,7 @@ class SharedRoute final : public TileRoute<T> {
   SharedRoute(const Pass<T>& pass, MatrixWork& work)
       : pass_(pass),
         work_(work),
-        components_(pass.job.shape.components),
+        components_(pass.method.normals().components),
         columns_(pass.job.shape.columns),
         most_observed_(largest([](const Group& group) { return group.gaps ? group.observed : 0; })),
         most_gaps_(largest([](const Group& group) { return group.gaps; })),
@@ -69,6 +69,8 @@ class SharedRoute final : public TileRoute<T> {
       std::fill_n(&gaps.variances(gap, 0), tile.rows, std::max(0.0, conditional(k, gap)[gap]));
     }
   }
+
+  Solved<T> solved(const Tile<T>& tile) override { return {.rows = centred(tile, 0)}; }
 
   void end() override {
     if (gaps_ == 0 || !pass_.job.moments) return;

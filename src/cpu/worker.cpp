@@ -13,19 +13,19 @@ namespace gpuem::cpu {
 template <class T>
 Worker<T>::Worker(const Pass<T>& pass)
     : pass_(pass),
-      matrix_work_(pass.kernels,
-                   is_diagonal(pass.job.shape.structure) ? 0 : pass.job.shape.columns),
+      matrix_work_(pass.kernels, pass.method.diagonal() ? 0 : pass.job.shape.columns),
       writer_(pass),
       shares_(pass.job.shape.components * kRowStride),
       log_densities_(pass.job.outputs ? shares_.size() : 0),
       resampled_(pass.job.resampling ? kRowStride : 0, 0.0) {
-  if (is_diagonal(pass.job.shape.structure)) {
+  if (pass.method.diagonal()) {
     routes_.push_back(diagonal_route(pass));
     return;
   }
   routes_.push_back(shared_route(pass, matrix_work_));
   routes_.push_back(missing_side(pass));
   routes_.push_back(observed_side(pass));
+  if (pass.method.pooled) pooling_ = std::make_unique<Pooling<T>>(pass, matrix_work_);
 }
 
 template <class T>
@@ -39,16 +39,16 @@ double Worker<T>::run(Cut from, Cut to, Visit visit) {
       check_assignment(group, at.row, last, visit.moments[0]);
       continue;
     }
-    const int step = rows_per_step<T>(group, pass_.job.shape);
+    const int step = rows_per_step<T>(group, pass_.method.normals());
     TileRoute<T>& route = *routes_[routes_.size() == 1 ? 0 : static_cast<int>(group.route)];
     visit.group = &group;
-    route.begin(visit);
+    pooling_ ? pooling_->begin(visit, route) : route.begin(visit);
     for (int64_t row = at.row; row < last; row += step) {
       const auto rows = static_cast<int>(std::min<int64_t>(step, last - row));
       const double part = run_tile(row, rows, visit, route);
       if (!group.idle) loglik += part;
     }
-    route.end();
+    pooling_ ? pooling_->end() : route.end();
   }
   return loglik;
 }
@@ -58,10 +58,13 @@ double Worker<T>::run_tile(int64_t first, int rows, const Visit& visit, TileRout
   const Job& job = pass_.job;
   const Tile<T> tile = pass_.layout.tile(*visit.group, first, rows);
   double* log_densities = job.outputs ? log_densities_.data() : shares_.data();
-  route.score(tile, log_densities);
+  const auto accumulate = [&] {
+    pooling_ ? pooling_->accumulate(tile, shares_.data()) : route.accumulate(tile, shares_.data());
+  };
+  pooling_ ? pooling_->score(tile, log_densities) : route.score(tile, log_densities);
   if (job.assignment) {
     read_assignment(tile);
-    route.accumulate(tile, shares_.data());
+    accumulate();
     return 0;
   }
 
@@ -69,13 +72,13 @@ double Worker<T>::run_tile(int64_t first, int rows, const Visit& visit, TileRout
   double row_loglik[kRowStride];
   const double loglik =
       pass_.kernels.softmax({.log_densities = job.known ? shares_.data() : log_densities,
-                             .log_weights = pass_.components.log_weights(visit.component(0)),
+                             .log_weights = &pass_.log_weights[visit.component(0)],
                              .row_weights = row_weights(tile, visit.model),
                              .components = job.shape.components,
                              .rows = rows,
                              .shares = shares_.data(),
                              .row_loglik = job.outputs ? row_loglik : nullptr});
-  if (job.moments) route.accumulate(tile, shares_.data());
+  if (job.moments) accumulate();
   if (job.outputs)
     writer_.write_posteriors(tile, visit, {log_densities, shares_.data(), row_loglik});
   if (job.outputs.completed && visit.group->gaps > 0) {

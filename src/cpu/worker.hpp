@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "cpu/pooling.hpp"
 #include "cpu/route.hpp"
 #include "cpu/row_writer.hpp"
 #include "cpu/schedule.hpp"
@@ -22,6 +23,8 @@ class Worker {
   double run(Cut from, Cut to, Visit visit);
 
   MatrixWork& matrix_work() { return matrix_work_; }
+  /// Only for the pooled method.
+  Pooling<T>& pooling() { return *pooling_; }
 
  private:
   double run_tile(int64_t first, int rows, const Visit& visit, TileRoute<T>& route);
@@ -35,6 +38,7 @@ class Worker {
   const Pass<T>& pass_;
   MatrixWork matrix_work_;
   std::vector<std::unique_ptr<TileRoute<T>>> routes_;  // by Route, or one for all groups
+  std::unique_ptr<Pooling<T>> pooling_;                // if there is one, it calls the routes
   RowWriter<T> writer_;
   Buffer<double> shares_;
   Buffer<double> log_densities_;  // only for outputs: otherwise the shares take their place

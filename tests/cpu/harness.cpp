@@ -20,11 +20,17 @@ gpuem::Array view(const Vector& vector) {
   return gpuem::dense(vector.data(), gpuem::kHost, std::ssize(vector));
 }
 
-gpuem::Mixture to_core(const Mixture& mixture) {
-  gpuem::Mixture core(static_cast<int>(mixture.components()), static_cast<int>(mixture.columns()));
+gpuem::Mixture to_core(const Mixture& mixture, gpuem::Structure structure) {
+  gpuem::Mixture core(static_cast<int>(mixture.components()), static_cast<int>(mixture.columns()),
+                      structure);
   std::ranges::copy(mixture.weights, core.weights.begin());
   std::ranges::copy(mixture.means.values, core.means.begin());
-  std::ranges::copy(mixture.covariances.values, core.covariances.begin());
+  const int64_t step = is_diagonal(structure) ? core.columns + 1 : 1;
+  for (int k = 0; k < core.covariance_count(); ++k) {
+    for (int64_t at = 0; at < core.shape().covariance_size(); ++at) {
+      core.covariance(k)[at] = mixture.covariances(k, at * step);
+    }
+  }
   return core;
 }
 
@@ -51,7 +57,8 @@ Vector Prepared::statistics(const std::vector<Mixture>& mixtures, gpuem::Job job
   std::vector<const gpuem::Mixture*> pointers;
   cores.reserve(mixtures.size());
   pointers.reserve(mixtures.size());
-  for (const Mixture& mixture : mixtures) pointers.push_back(&cores.emplace_back(to_core(mixture)));
+  for (const Mixture& mixture : mixtures)
+    pointers.push_back(&cores.emplace_back(to_core(mixture, structure)));
   job.shape = cores.front().shape(static_cast<int>(cores.size()));
   const auto engine = rows->engine(job, context);
   engine->start(pointers);
@@ -60,13 +67,17 @@ Vector Prepared::statistics(const std::vector<Mixture>& mixtures, gpuem::Job job
 }
 
 Mixture Prepared::maximise(Vector statistics, const Mixture& current) {
-  const gpuem::Mixture from = to_core(current);
+  const gpuem::Mixture from = to_core(current, structure);
   gpuem::Mixture to = from;
   gpuem::maximise({from.shape(), statistics.data()}, 0, from, to, context.team);
   Mixture next = current;
   std::ranges::copy(to.weights, next.weights.begin());
   std::ranges::copy(to.means, next.means.values.begin());
-  std::ranges::copy(to.covariances, next.covariances.values.begin());
+  for (int k = 0; k < to.components; ++k) {
+    for (int64_t at = 0; at < next.covariances.columns; ++at) {
+      next.covariances(k, at) = to.covariance(k, at / to.columns, at % to.columns);
+    }
+  }
   return next;
 }
 

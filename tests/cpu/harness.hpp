@@ -10,7 +10,8 @@ namespace test {
 
 gpuem::Array view(const Matrix& matrix);
 gpuem::Array view(const Vector& vector);
-gpuem::Mixture to_core(const Mixture& mixture);
+gpuem::Mixture to_core(const Mixture& mixture,
+                       gpuem::Structure structure = gpuem::Structure::kFull);
 
 /// The routes that the problem's rows take.
 std::set<gpuem::cpu::Route> routes(const Problem& problem);
@@ -27,6 +28,8 @@ struct Prepared {
   /// The M-step from one model's statistics.
   Mixture maximise(Vector statistics, const Mixture& current);
 
+  /// As which the mixtures are read. Their matrices must have it.
+  gpuem::Structure structure = gpuem::Structure::kFull;
   gpuem::Context context;
   std::unique_ptr<gpuem::Rows> rows;
 };
