@@ -61,7 +61,8 @@ Flag tied_collapse_flag(const Mixture& mixture, const Summary& summary, const Fl
 
 /// With too few rows for K covariances, components can stay clear of the floors only by sharing.
 void flag_shortage(const Mixture& mixture, const Summary& summary, std::vector<Flag>& flags) {
-  const int64_t needed = mixture.components * int64_t{least_rows(mixture)};
+  const int64_t needed = mixture.components * int64_t{least_rows(mixture)} +
+                         (mixture.structure == Structure::kTied ? mixture.columns : 0);
   if (row_count(summary) >= static_cast<double>(needed)) return;
   const auto k = std::ranges::min_element(mixture.weights) - mixture.weights.begin();
   flags.push_back({Kind::kStarved,

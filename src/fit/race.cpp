@@ -31,20 +31,36 @@ bool hopeless(const Entrant& entrant, const Entrant& leader) {
   return trace.back() + kLongTime * pace + 1 < leader.climb->loglik();
 }
 
-bool same_component(const Mixture& a, int i, const Mixture& b, int j) {
-  constexpr double kClose = 0.05;
-  if (std::abs(a.weights[i] - b.weights[j]) > kClose * a.weights[i]) return false;
+/// Whether the means and covariances differ by at most this many standard deviations.
+bool same_normal(const Mixture& a, int i, const Mixture& b, int j, double closeness) {
   const auto first = covariance_of(a, i);
   const auto deviations = variances_of(a, i).array().sqrt();
-  if (((mean_of(a, i) - mean_of(b, j)).array().abs() > kClose * deviations).any()) return false;
+  if (((mean_of(a, i) - mean_of(b, j)).array().abs() > closeness * deviations).any()) return false;
   if (is_diagonal(a.structure)) {
-    return ((first - covariance_of(b, j)).array().abs() <= kClose * first.array()).all();
+    return ((first - covariance_of(b, j)).array().abs() <= closeness * first.array()).all();
   }
   for (int c = 0; c < a.columns; ++c) {
     const auto gaps = (first.col(c) - covariance_of(b, j).col(c)).array().abs();
-    if ((gaps > kClose * deviations[c] * deviations).any()) return false;
+    if ((gaps > closeness * deviations[c] * deviations).any()) return false;
   }
   return true;
+}
+
+bool same_component(const Mixture& a, int i, const Mixture& b, int j) {
+  constexpr double kClose = 0.05;
+  return std::abs(a.weights[i] - b.weights[j]) <= kClose * a.weights[i] &&
+         same_normal(a, i, b, j, kClose);
+}
+
+/// EM never parts two equal components, so the second is of no more use than a starved one. Beside
+/// a wild value, all the other rows look alike and many starts end so.
+void starve_twins(const Mixture& mixture, std::vector<Diagnosis::Health>& health) {
+  constexpr double kEqual = 1e-3;
+  for (int k = 1; k < mixture.components; ++k) {
+    for (int other = 0; other < k && health[k] == Diagnosis::Health::kSound; ++other) {
+      if (same_normal(mixture, k, mixture, other, kEqual)) health[k] = Diagnosis::Health::kStarved;
+    }
+  }
 }
 
 /// Whether two climbs are so close, but for the order of components, that one will do.
@@ -126,7 +142,8 @@ void Race::run_round(std::vector<Entrant*> running, int passes, const Rules& rul
   const Summary& summary = rows_.summary();
   const auto judge = [&](int i, Workers workers) {
     const Mixture& mixture = all[i]->climb->best();
-    const Diagnosis diagnosis = diagnose_closely(mixture, summary, setting_.floors, workers);
+    Diagnosis diagnosis = diagnose_closely(mixture, summary, setting_.floors, workers);
+    starve_twins(mixture, diagnosis.components);
     all[i]->faults = all[i]->climb->failed() ? INT32_MAX : diagnosis.faults();
   };
   setting_.workers.for_models(std::ssize(all), all.front()->climb->best(), judge);
