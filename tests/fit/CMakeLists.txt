@@ -1,1 +1,2 @@
-target_sources(gpuem_tests PRIVATE checks.cpp control.cpp degenerate.cpp optimum.cpp right_fit.cpp)
+target_sources(gpuem_tests PRIVATE
+  checks.cpp constraints.cpp control.cpp degenerate.cpp names.cpp optimum.cpp right_fit.cpp types.cpp)

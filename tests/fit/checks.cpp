@@ -51,6 +51,30 @@ FitOptions starting_at(const Mixture& start, double tolerance) {
   return options;
 }
 
+FitOptions of_type(int32_t structure, FitOptions options) {
+  options.covariance = structure;
+  return options;
+}
+
+Fit fit_from(const Data& data, const Mixture& start, FitOptions options) {
+  const MixtureArrays arrays = describe(start);
+  const gpuem_array covariances = describe_covariances(start, options.covariance);
+  options.start.reset();
+  options.start_weights = &arrays.weights;
+  options.start_means = &arrays.means;
+  options.start_covariances = &covariances;
+  return fit(data, start.components(), options);
+}
+
+Problem generate(const Recipe& recipe, int32_t structure) {
+  Problem problem = generate(recipe);
+  const Model truth = structured(problem.truth, structure);
+  Sample drawn = sample(truth, recipe.rows, recipe.seed);
+  hide(drawn.rows, recipe.missing, recipe.seed);
+  return {std::move(drawn.rows), std::move(problem.weights), std::move(drawn.labels),
+          truth.mixture()};
+}
+
 std::vector<gpuem_flag> flags_of(const Model& model, int32_t kind) {
   std::vector<gpuem_flag> flags = model.flags();
   std::erase_if(flags, [&](const gpuem_flag& flag) { return flag.kind != kind; });

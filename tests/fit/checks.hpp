@@ -4,6 +4,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
+#include "statistics/structures.hpp"
 #include "support/backends.hpp"
 #include "support/handles.hpp"
 #include "support/problems.hpp"
@@ -25,6 +26,13 @@ Mixture sorted(const Mixture& mixture);
 /// Default options, but for these.
 FitOptions seeded(uint64_t seed, double tolerance = 0.01);
 FitOptions starting_at(const Mixture& start, double tolerance = 0.01);
+FitOptions of_type(int32_t structure, FitOptions options = {});
+
+/// A fit from a start whose covariances have the type that the options name.
+Fit fit_from(const Data& data, const Mixture& start, FitOptions options);
+
+/// The recipe's problem, but with its rows drawn from a mixture of this type.
+Problem generate(const Recipe& recipe, int32_t structure);
 
 std::vector<gpuem_flag> flags_of(const Model& model, int32_t kind);
 
