@@ -13,8 +13,11 @@
 namespace gpuem {
 namespace {
 
-// A worker earns its waking with about 20 microseconds of arithmetic.
+// A worker earns its share of a job with about 20 microseconds of arithmetic.
 constexpr double kOperationsPerWorker = 2e5;
+
+// Waking workers that have gone to sleep, as they do while a GPU runs, can take half a millisecond.
+constexpr double kWorthWaking = 5e6;
 
 int permitted_threads() {
   static const double quota = std::ceil(cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
@@ -62,7 +65,11 @@ void Team::dispatch(std::int64_t tasks, double operations, const void* closure, 
   tasks_ = tasks;
   next_ = 0;
   ++round_;
-  round_.notify_all();
+  unwoken_ += operations;
+  if (unwoken_ >= kWorthWaking) {
+    unwoken_ = 0;
+    round_.notify_all();
+  }
   drain(0);
   // A sleeping worker can take milliseconds to get a core, so only those that came are waited for.
   ++round_;

@@ -45,6 +45,7 @@ class Team {
   const void* closure_ = nullptr;
   Invoke invoke_ = nullptr;
   std::int64_t tasks_ = 0;
+  double unwoken_ = 0;  // operations since the workers were last woken
   std::atomic<std::int64_t> next_ = 0;
   std::atomic<std::uint32_t> round_ = 0;  // odd while workers may join a job
   std::atomic<std::uint32_t> busy_ = 0;
