@@ -361,7 +361,7 @@ typedef struct gpuem_fit_options {
   gpuem_progress progress;              /**< Default: null. */
   void* user;                           /**< Passed to `progress`. */
   double* trace;                        /**< Out, unless null: the log-likelihood of the returned
-                                             start before its first pass and after each. */
+                                             start before and after each pass over all rows. */
   int64_t trace_capacity;               /**< The length of `trace`; later values are dropped. */
   int32_t covariance;                   /**< The type to fit. Default GPUEM_FULL. */
   int32_t fixed;             /**< A sum of GPUEM_FIX_ constants: those parts of the start,
