@@ -1,6 +1,7 @@
 add_library(gpuem_kernels STATIC
   narrow_pass.cu sweep_blocks.cu find_patterns.cu project.cu scatter.cu # the slowest to compile
-  add_partials.cu block_sums.cu draw_centres.cu elementwise.cu factors.cu find_masks.cu impute.cu
+  add_partials.cu block_sums.cu cholesky.cu
+  draw_centres.cu elementwise.cu factors.cu find_masks.cu impute.cu
   large_blocks.cu narrow_matrices.cu pack_rows.cu pattern_moments.cu softmax.cu
   draw_rows.cu summarise_columns.cu
   diagonal_moments.cu diagonal_products.cu diagonal_scores.cu diagonal_softmax.cu)

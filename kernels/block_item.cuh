@@ -66,7 +66,13 @@ class BlockItem {
   __device__ void store_score(double log_determinant, double distance) const {
     const Batch& batch = blocks_.batch;
     if (!blocks_.side.observed) {
-      return batch.scores.store(score(), 0.5 * (size_ * kLog2Pi - log_determinant));
+      double value = 0.5 * (size_ * kLog2Pi - log_determinant);
+      if (batch.shortcuts.taken(c_)) {
+        // A z'Pz that overflowed was capped, and must stay large.
+        const double most = (batch.scores.single ? FLT_MAX : DBL_MAX) / 2;
+        value += batch.scores.load(score()) + 0.5 * fmin(distance, most);
+      }
+      return batch.scores.store(score(), value);
     }
     distance = batch.scores.single ? fmin(distance, double{FLT_MAX}) : capped(distance);
     batch.scores.store(score(), -0.5 * (size_ * kLog2Pi + log_determinant + distance));

@@ -38,6 +38,19 @@ __global__ void arrange_kernel(Mixtures mixtures, Matrices precisions, Side side
   });
 }
 
+/// A warp a component. The shortcut loses about the largest variance inflation factor in accuracy.
+__global__ void shortcuts_kernel(Mixtures mixtures, Matrices precisions, const double* constants,
+                                 double limit, Shortcuts shortcuts) {
+  const int c = static_cast<int>(blockIdx.x);
+  bool sound = true;
+  for (int j = lane_id(); j < precisions.order; j += kWarp) {
+    sound =
+        sound && precisions(c, j, j) * mixtures.covariance(c)[j * precisions.order + j] <= limit;
+  }
+  sound = __all_sync(kAllLanes, static_cast<int>(sound)) != 0;
+  if (lane_id() == 0) shortcuts.constants[c] = sound ? constants[c] : NAN;
+}
+
 /// Block (c, part) takes a part of component c's rows.
 __global__ void __launch_bounds__(kThreads) bound_kernel(Blocks blocks, double* partials) {
   const Batch& batch = blocks.batch;
@@ -116,6 +129,12 @@ __global__ void gradient_kernel(Blocks blocks, Matrices mapped, const double* pu
 void arrange_side(const Mixtures& mixtures, const Matrices& precisions, const Side& side,
                   cudaStream_t stream) {
   arrange_kernel<<<cell_blocks(mixtures.shape), kThreads, 0, stream>>>(mixtures, precisions, side);
+}
+
+void find_shortcuts(const Mixtures& mixtures, const Matrices& precisions, const double* constants,
+                    bool single, const Shortcuts& shortcuts, cudaStream_t stream) {
+  shortcuts_kernel<<<mixtures.shape.all_components(), kWarp, 0, stream>>>(
+      mixtures, precisions, constants, single ? 10 : 1000, shortcuts);
 }
 
 void bound_sums(const Blocks& blocks, double* partials, cudaStream_t stream) {

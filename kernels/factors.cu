@@ -1,4 +1,4 @@
-// The work around cuSOLVER's factorisation of components and patterns: its inputs, and its results
+// The work around the factorisation of components and patterns: its inputs, and its results
 // as the row kernels read them. A thread owns an entry. Memory traffic bounds it.
 #include "pass.hpp"
 #include "tiles.cuh"

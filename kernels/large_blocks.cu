@@ -1,4 +1,4 @@
-// The work around cuSOLVER for rows whose own blocks are too large for registers.
+// The work around the factorisation for rows whose own blocks are too large for registers.
 //
 // A thread block owns one row and component. The factorisation between these kernels bounds them.
 #include "block_item.cuh"

@@ -15,6 +15,9 @@ namespace gpuem::kernels {
 /// Up to this many columns, one warp can factor a pattern and hold a component's sums.
 inline constexpr int kNarrowColumns = 32;
 
+/// Up to this many, so can one thread, and tensor cores would mostly multiply padding.
+inline constexpr int kFewColumns = 4;
+
 inline constexpr int kTileRows = 16;
 inline constexpr int kSlotGroup = 32;
 inline constexpr std::uint32_t kPaddingSlot = 0xffffffffU;
@@ -122,6 +125,16 @@ struct Slots {
   int row_count;
 };
 
+/// On the missing side, a row's distance is also z'Pz, with zeros in its gaps, less what solving
+/// for them takes off. That spares a product, but cancels unless the component is well conditioned.
+struct Shortcuts {
+  [[nodiscard]] GPUEM_HOST_DEVICE bool taken(int c) const {
+    return constants != nullptr && !std::isnan(constants[c]);
+  }
+
+  double* constants;  // a component's log-density at its mean, or NaN; null if none takes it
+};
+
 /// The slots that a pass works on at one time, with its working arrays for them.
 struct Batch : Slots {
   const Segment* pieces;  // its segments, cut to suit the kernels
@@ -131,6 +144,7 @@ struct Batch : Slots {
   int64_t fill_count;
   Reals scores;  // components x slots: log-densities, and then responsibilities
   Reals fills;   // components x fill_count: a value for each entry of the rows' own lists
+  Shortcuts shortcuts;
   KnownLabels known;
   bool resampled;
   std::uint64_t resampling_seed;

@@ -85,6 +85,17 @@ struct alignas(16) Stored<float> {
 
 #if __CUDA_ARCH__ >= 800
 
+/// Rows 8 * half to 8 * half + 7 of the product.
+__device__ __forceinline__ void multiply_add_half(double* sum, const Left<double>& a,
+                                                  const Right<double>& b, int half = 0) {
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
+                 : "+d"(sum[2 * half]), "+d"(sum[2 * half + 1])
+                 : "d"(a.at[2 * i + half].value), "d"(b.at[i].value));
+  }
+}
+
 __device__ __forceinline__ void multiply_add(double* sum, const Left<double>& a,
                                              const Right<double>& b) {
 #if __CUDA_ARCH__ >= 900
@@ -95,12 +106,8 @@ __device__ __forceinline__ void multiply_add(double* sum, const Left<double>& a,
       : "d"(a.at[0].value), "d"(a.at[1].value), "d"(a.at[2].value), "d"(a.at[3].value),
         "d"(b.at[0].value), "d"(b.at[1].value));
 #else
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
-                 : "+d"(sum[2 * (i % 2)]), "+d"(sum[2 * (i % 2) + 1])
-                 : "d"(a.at[i].value), "d"(b.at[i / 2].value));
-  }
+  multiply_add_half(sum, a, b, 0);
+  multiply_add_half(sum, a, b, 1);
 #endif
 }
 
@@ -141,5 +148,11 @@ __device__ __forceinline__ void multiply_add(T* sum, const Left<T>& a, const Rig
 }
 
 #endif
+
+/// Where only the upper half is wanted, and there is no smaller product.
+template <class T>
+__device__ __forceinline__ void multiply_add_half(T* sum, const Left<T>& a, const Right<T>& b) {
+  multiply_add(sum, a, b);
+}
 
 }  // namespace gpuem::kernels

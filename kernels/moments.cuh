@@ -57,8 +57,12 @@ class Triangle {
 #pragma unroll
     for (int p = 0; p < kProducts; ++p) {
       const Product blocks = product(p);
-      multiply_add(running_.recent + 4 * p, stacked(z[blocks.top], z[blocks.bottom]),
-                   right[blocks.right]);
+      const Left<T> left = stacked(z[blocks.top], z[blocks.bottom]);
+      if (blocks.top == blocks.bottom) {
+        multiply_add_half(running_.recent + 4 * p, left, right[blocks.right]);
+      } else {
+        multiply_add(running_.recent + 4 * p, left, right[blocks.right]);
+      }
     }
   }
 

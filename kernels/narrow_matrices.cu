@@ -1,21 +1,10 @@
-// The algebra of components and patterns for narrow tables, in place of cuSOLVER and cuBLAS, which
-// take longer to load than such a table takes to fit. Launch latency bounds it.
+// The algebra of components and patterns for narrow tables, in place of cuBLAS, which
+// takes longer to load than such a table takes to fit. Launch latency bounds it.
 #include "pass.hpp"
 #include "warp_pattern.cuh"
 
 namespace gpuem::kernels {
 namespace {
-
-/// A warp a component.
-__global__ void whiten_kernel(Mixtures mixtures, Matrices whiteners) {
-  __shared__ double matrix[triangle(kNarrowColumns)];
-  __shared__ alignas(16) double scratch[kWarp];
-  const int d = whiteners.order;
-  const WarpPattern pattern(matrix, kAllLanes >> (kWarp - d), d);
-  pattern.factor(mixtures.covariance(static_cast<int>(blockIdx.x)), scratch);
-  if (lane_id() >= d) return;
-  for (int j = 0; j < d; ++j) whiteners(blockIdx.x, lane_id(), j) = pattern.whitener(lane_id(), j);
-}
 
 /// A warp a pattern and component.
 __global__ void condition_kernel(Mixtures mixtures, Patterns patterns, Matrices out) {
@@ -40,10 +29,6 @@ __global__ void multiply_kernel(Matrices a, bool transpose_a, Matrices b, Matric
 }
 
 }  // namespace
-
-void whiten_components(const Mixtures& mixtures, const Matrices& whiteners, cudaStream_t stream) {
-  whiten_kernel<<<mixtures.shape.all_components(), kWarp, 0, stream>>>(mixtures, whiteners);
-}
 
 void condition_narrow(const Mixtures& mixtures, const Patterns& patterns, const Matrices& out,
                       cudaStream_t stream) {

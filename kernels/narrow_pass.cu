@@ -10,10 +10,9 @@
 
 #include <algorithm>
 
-#include "moments.cuh"
+#include "narrow_rows.cuh"
 #include "pass.hpp"
 #include "row_terms.cuh"
-#include "warp_pattern.cuh"
 
 namespace gpuem::kernels {
 namespace {
@@ -35,7 +34,7 @@ struct Arena {
     constants = centres + 8 * shape.group * kNarrowColumns;
     scores = constants + 8 * kNarrowWarps;
     stages = scores + real * shape.group * rows;
-    fills = real * rows * std::min(shape.columns, kBlockColumns * shape.blocks);
+    fills = real * rows * std::min(shape.columns, kBlockColumns * std::max(shape.blocks, 1));
     stage = fills + (shape.patched ? real * shape.group * shape.slices * kWarpFills : 0);
     size = stages + std::max(2 * stage, 8 * shape.group * triangle(shape.columns + 1));
   }
@@ -162,7 +161,7 @@ class Worker {
     const WarpPattern pattern(at<double>(0) + k_ * triangle(shape_.columns), piece.mask,
                               shape_.columns);
     if (slice_ == 0 && active_) factor(pattern, piece.width);
-    Triangle<T, kBlocks> moments;
+    Moments<T, kBlocks> moments;
     double mass = 0;
     for (int first = 0, buffer = 0; first < piece.rows; first += step, buffer ^= 1) {
       __pipeline_wait_prior(0);
@@ -205,35 +204,14 @@ class Worker {
 
   __device__ __forceinline__ void score(const Stage& stage, const WarpPattern& pattern) const {
     if (stage.begin >= stage.end) return;
-    Right<T> whitener[triangle(kBlocks)];
-#pragma unroll
-    for (int i = 0; i < kBlocks; ++i) {
-#pragma unroll
-      for (int j = 0; j <= i; ++j) {
-        whitener[triangle(i) + j] = matrix_block<T>(i, j, [&](int row, int column) {
-                                      return pattern.whitener(row, column);
-                                    }).load();
-      }
-    }
+    const Whitener<T, kBlocks> whitener(pattern, centres());
     const auto constant = static_cast<T>(at<double>(arena_.constants)[k_]);
     for (int first = stage.begin; first < stage.end; first += kSlotGroup) {
-      const int row = first + Distances<T>::row();
+      const int row = first + whitener.row();
       const T gaps = kPatched && row < stage.rows.rows ? batch_scores(stage)[row] : 0;
-      Distances<T> distances;
-#pragma unroll
-      for (int t = 0; t < 2; ++t) {
-        const auto tile = stage.tile(first + t * kTileRows);
-        T whitened[kBlocks][4] = {};
-#pragma unroll
-        for (int j = 0; j < kBlocks; ++j) {
-          const Left<T> z =
-              tile.left(tile.by_row(j, j == kBlocks - 1), centres() + lane_t() + j * kBlockColumns);
-#pragma unroll
-          for (int i = j; i < kBlocks; ++i) multiply_add(whitened[i], z, whitener[triangle(i) + j]);
-          distances.add(t, whitened[j]);
-        }
-      }
-      const T value = (kPatched ? constant + gaps : constant) - T{0.5} * capped(distances.total());
+      const Tile<T, kGaps> tiles[] = {stage.tile(first), stage.tile(first + kTileRows)};
+      const T distance = capped(whitener.distance(tiles));
+      const T value = (kPatched ? constant + gaps : constant) - T{0.5} * distance;
       if (fused()) {
         scores(k_)[row] = value;
       } else {
@@ -287,7 +265,7 @@ class Worker {
     }
   }
 
-  __device__ __forceinline__ void accumulate(const Stage& stage, Triangle<T, kBlocks>& moments,
+  __device__ __forceinline__ void accumulate(const Stage& stage, Moments<T, kBlocks>& moments,
                                              double& mass) const {
     T* const weights = scores(k_);
     if (!fused()) {
@@ -296,31 +274,21 @@ class Worker {
       }
       __syncwarp();
     }
-    Centre<T> centre[kBlocks];
-#pragma unroll
-    for (int b = 0; b < kBlocks; ++b) centre[b] = centres()[b * kBlockColumns + lane_g()];
+    const typename Moments<T, kBlocks>::Means means(centres());
     for (int first = stage.begin; first < stage.end; first += kSlotGroup) {
       const T weight = weights[first + lane_id()];
       mass += weight;
       if (kPatched && fused()) batch_scores(stage)[first + lane_id()] = weight;
       if (!fused() && !__any_sync(kAllLanes, weight != 0)) continue;
-#pragma unroll
-      for (int step = 0; step < 4; ++step) {
-        const int row = first + step / 2 * kTileRows;
-        const auto tile = stage.tile(row);
-        Pair<T> z[kBlocks];
-#pragma unroll
-        for (int b = 0; b < kBlocks; ++b)
-          z[b] = tile.column(b, step % 2, centre[b], b == kBlocks - 1);
-        moments.add(z, *reinterpret_cast<Pair<T>*>(weights + row + tile.summed_row(step % 2)));
-      }
+      const Tile<T, kGaps> tiles[] = {stage.tile(first), stage.tile(first + kTileRows)};
+      moments.add_rows(tiles, means, weights + first);
     }
     moments.settle();
   }
 
   /// Adds up the slices in turn, and adds the completed moments to the block's partial sums.
   __device__ __forceinline__ void finish(const WarpPattern& pattern, int observed,
-                                         const Triangle<T, kBlocks>& moments, double mass,
+                                         const Moments<T, kBlocks>& moments, double mass,
                                          bool first_piece) const {
     double* const sums = at<double>(arena_.stages) + k_ * triangle(shape_.columns + 1);
     mass = warp_sum(mass);
@@ -363,10 +331,10 @@ class Worker {
 };
 
 /// As many as the registers of the whitener and the moments leave room for, by blocks of columns.
-constexpr int kResident[] = {3, 2, 2, 1};
+constexpr int kResident[] = {3, 3, 2, 2, 1};
 
 template <class T, int kBlocks, bool kPatched>
-__global__ void __launch_bounds__(kNarrowWarps* kWarp, kResident[kBlocks - 1])
+__global__ void __launch_bounds__(kNarrowWarps* kWarp, kResident[kBlocks])
     narrow_kernel(const __grid_constant__ Parameters pass) {
   extern __shared__ __align__(16) char memory[];
   Worker<T, kBlocks, kPatched>(pass, memory).run();
@@ -379,6 +347,8 @@ constexpr Kernel kKernels[] = {narrow_kernel<T, 1, kPatched>, narrow_kernel<T, 2
                                narrow_kernel<T, 3, kPatched>, narrow_kernel<T, 4, kPatched>};
 
 Kernel kernel_for(const NarrowShape& shape) {
+  if (shape.blocks == 0)
+    return shape.single ? narrow_kernel<float, 0, false> : narrow_kernel<double, 0, false>;
   const int i = shape.blocks - 1;
   if (shape.single) return shape.patched ? kKernels<float, true>[i] : kKernels<float, false>[i];
   return shape.patched ? kKernels<double, true>[i] : kKernels<double, false>[i];

@@ -21,7 +21,7 @@ struct NarrowShape {
   bool single;
   bool patched;  // whether the rows are of Kind::kMissingSide
   int columns;
-  int blocks;  // the width of every piece, in eights
+  int blocks;  // the width of every piece, in eights; 0 for a table of at most kFewColumns
   int group;
   int slices;
   int slice_rows;  // a multiple of kSlotGroup
@@ -49,9 +49,6 @@ inline constexpr int kInlineMixtures = 256;
 /// `on_host` says that the mixtures are on the host, and small enough to ride.
 void narrow_pass(const NarrowPass& pass, const Mixtures& mixtures, bool on_host,
                  cudaStream_t stream);
-
-/// The inverse Cholesky factor of each component of a narrow table.
-void whiten_components(const Mixtures& mixtures, const Matrices& whiteners, cudaStream_t stream);
 
 /// out = a b or a' b, for narrow matrices, which do not repay loading cuBLAS.
 void multiply_narrow(const Matrices& a, bool transpose_a, const Matrices& b, const Matrices& out,
@@ -84,7 +81,11 @@ struct Patterns {
 void gather_covariances(const Mixtures& mixtures, const Patterns& patterns, const Matrices& out,
                         cudaStream_t stream);
 
-/// Before the factorisation: fills `pointers`.
+/// Fills the factors and the whiteners, for an order that fits.
+bool cholesky_fits(int order, int shared_limit);
+cudaError_t cholesky(const Factors& factors, int shared_limit, cudaStream_t stream);
+
+/// Before cuSOLVER's factorisation of larger ones: fills `pointers`.
 void point_at_factors(const Factors& factors, cudaStream_t stream);
 
 /// After it: clears each factor's upper triangle, and sets each whitener to the identity.
@@ -126,7 +127,8 @@ void add_pattern_moments(const PatternMoments& moments, const Statistics& totals
 
 enum class Projection : std::uint8_t {
   kWhiten,         // scores = log-densities
-  kWhitenPatched,  // scores += log-densities of the rows completed with their fills
+  kWhitenPatched,  // scores += log-densities of the rows completed with their fills, but for
+                   // Shortcuts
   kPull,           // fills = the precision times the centred row, at the row's gaps
 };
 
@@ -155,6 +157,10 @@ void softmax(const Batch& batch, const Mixtures& mixtures, const RowOutputs& out
 void assign_rows(const Batch& batch, const Assignment& assignment, int components,
                  cudaStream_t stream);
 
+/// For rows that add nothing: puts NaN in the mass of a component with an illegal entry.
+void check_assignment(const Batch& batch, const Assignment& assignment, const Statistics& totals,
+                      cudaStream_t stream);
+
 /// Sets `to` to the sum of `count` arrays, `stride` apart, and of `from` unless it is null.
 void add_partials(const double* partials, int count, int64_t stride, int64_t size,
                   const double* from, double* to, cudaStream_t stream);
@@ -171,6 +177,10 @@ struct Side {
 
 void arrange_side(const Mixtures& mixtures, const Matrices& precisions, const Side& side,
                   cudaStream_t stream);
+
+/// `constants` are the components' log-densities at their means.
+void find_shortcuts(const Mixtures& mixtures, const Matrices& precisions, const double* constants,
+                    bool single, const Shortcuts& shortcuts, cudaStream_t stream);
 
 /// Sums of the blocks' inverses. Rows add to scattered cells, so they add in fixed point, where the
 /// order of additions does not matter.
@@ -209,7 +219,7 @@ enum class Sweep : std::uint8_t {
 /// For a piece whose capacity is at most kLargestSmallBlock.
 void sweep_blocks(const Blocks& blocks, const Segment& piece, Sweep sweep, cudaStream_t stream);
 
-/// Larger blocks are factored by cuSOLVER, a run at a time. Item `row * components + c` of the
+/// Larger blocks are factored in memory, a run at a time. Item `row * components + c` of the
 /// piece is matrix `item - first_item`.
 struct LargeBlocks {
   Segment piece;

@@ -55,7 +55,9 @@ class Product {
     return capped(distances.total());
   }
 
-  __device__ __forceinline__ void pull() {
+  /// Returns z'Pz, if it is `wanted`.
+  __device__ __forceinline__ T pull(bool wanted) {
+    Distances<T> distances;
     for (int first = 0; first < blocks_; first += kPanel<T>) {
       Sums sums = {};
       const auto following = [&](int j) { return j + 1 < blocks_ ? j + 1 : 0; };
@@ -65,8 +67,9 @@ class Product {
         for (int j = 0; j < blocks_; ++j) add(sums, first, j, following(j), 0, blocks_ - first);
       }
 #pragma unroll
-      for (int t = 0; t < 2; ++t) keep_gaps(sums, first, t);
+      for (int t = 0; t < 2; ++t) keep_gaps(sums, first, t, wanted, distances);
     }
+    return wanted ? capped(distances.total()) : 0;
   }
 
  private:
@@ -94,13 +97,22 @@ class Product {
     }
   }
 
-  /// Stores the sums that stand at gaps of the tile. All loads come first, or the stores would hold
-  /// each one back.
-  __device__ __forceinline__ void keep_gaps(const Sums& sums, int first, int t) const {
+  /// Stores the sums that stand at gaps of the tile, and multiplies the others by their values. All
+  /// loads come first, or the stores would hold each one back.
+  __device__ __forceinline__ void keep_gaps(const Sums& sums, int first, int t, bool multiply,
+                                            Distances<T>& distances) const {
     Rows rows[kPanel<T>];
 #pragma unroll
     for (int i = 0; i < kPanel<T>; ++i) rows[i] = tiles_[t].by_row(first + i, true);
     const int columns = tiles_[t].width - first * kBlockColumns - lane_t();
+#pragma unroll
+    for (int e = 0; e < 2 * kPanel<T>; ++e) {
+      if (!multiply || 4 * e >= columns) continue;
+      const Pair<T> z =
+          tiles_[t].centred(rows[e / 2].at[e % 2], centres_[first * kBlockColumns + 4 * e]);
+      distances.parts[2 * t] += z.at[0] * sums[e / 2][t][e % 2];
+      distances.parts[2 * t + 1] += z.at[1] * sums[e / 2][t][2 + e % 2];
+    }
 #pragma unroll
     for (int e = 0; e < 4 * kPanel<T>; ++e) {
       const int half = e / 2 % 2;
@@ -126,6 +138,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
   const int teams = ceil_div(components, across);
   const int c = static_cast<int>(blockIdx.x) % teams * across + warp_id() % across;
   if (c >= components) return;
+  const bool shortcut = kGaps != Gaps::kNone && batch.shortcuts.taken(c);
+  if (kGaps == Gaps::kFilled && shortcut) return;
   const int step = kWarps / across * kSlotGroup;
   const int begin = batch.first_slot + static_cast<int>(blockIdx.x) / teams * turns * step;
   const int end = min(begin + turns * step, batch.first_slot + batch.slot_count);
@@ -135,10 +149,11 @@ __global__ void __launch_bounds__(kWarps* kWarp, 1)
     const Segment rows = piece->slice(slot - piece->slot, piece->rows - (slot - piece->slot));
     const int64_t matrix = int64_t{rows.pattern} * components + c;
     Product<T, kGaps> product(batch, rows, projections, matrix, c);
+    T& score = batch.scores.as<T>()[batch.score_at(c, slot + Distances<T>::row())];
     if constexpr (kGaps == Gaps::kZero) {
-      product.pull();
+      const T distance = product.pull(shortcut);
+      if (shortcut) score = static_cast<T>(batch.shortcuts.constants[c]) - T{0.5} * distance;
     } else {
-      T& score = batch.scores.as<T>()[batch.score_at(c, slot + Distances<T>::row())];
       const T gaps = kGaps == Gaps::kFilled && Distances<T>::row() < rows.rows ? score : 0;
       const auto constant = static_cast<T>(projections.constants[matrix]);
       score = constant - T{0.5} * product.distance() + gaps;

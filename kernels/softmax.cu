@@ -212,6 +212,18 @@ __global__ void assign_kernel(Batch batch, Assignment assignment, int components
   });
 }
 
+__global__ void check_kernel(Batch batch, Assignment assignment, Statistics totals) {
+  const int components = totals.shape.components;
+  for_each(int64_t{components} * batch.slot_count, [&](int64_t at) {
+    const std::uint32_t row = batch.rows[batch.first_slot + at % batch.slot_count];
+    const auto k = static_cast<int>(at / batch.slot_count);
+    if (row != kPaddingSlot &&
+        isnan(assignment.responsibility(batch.first_row + row, k, components))) {
+      totals.moments(k)[0] = NAN;
+    }
+  });
+}
+
 }  // namespace
 
 int softmax_blocks(const Batch& batch, const Shape& shape, const RowOutputs& outputs) {
@@ -224,6 +236,12 @@ void softmax(const Batch& batch, const Mixtures& mixtures, const RowOutputs& out
   const Spread spread(batch, mixtures.shape, outputs);
   kernel<<<dim3(spread.blocks, mixtures.shape.models), kThreads, 0, stream>>>(
       {batch, mixtures, outputs, spread, weigh, empty}, partials);
+}
+
+void check_assignment(const Batch& batch, const Assignment& assignment, const Statistics& totals,
+                      cudaStream_t stream) {
+  check_kernel<<<blocks_for(int64_t{totals.shape.components} * batch.slot_count), kThreads, 0,
+                 stream>>>(batch, assignment, totals);
 }
 
 void assign_rows(const Batch& batch, const Assignment& assignment, int components,

@@ -1,10 +1,10 @@
 #include "diagonal_engine.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 
 #include "diagonal_forms.hpp"
+#include "exchange.hpp"
 
 namespace gpuem::cuda {
 namespace {
@@ -20,8 +20,7 @@ class DiagonalEngine final : public Engine {
         context_(context),
         mixtures_{{job.shape, nullptr}},
         totals_{job.shape, nullptr},
-        sent_(mixtures_.whole_size()),
-        received_(totals_.size() + 1),
+        exchange_(rows.place(), context, mixtures_.whole_size(), totals_.size() + 1),
         direct_(rows, job_, queue) {
     memory_.reserve(on_device_, mixtures_.whole_size());
     memory_.reserve(totals_.data, totals_.size() + 1);
@@ -32,63 +31,42 @@ class DiagonalEngine final : public Engine {
     }
   }
 
-  DiagonalEngine(const DiagonalEngine&) = delete;
-  DiagonalEngine& operator=(const DiagonalEngine&) = delete;
-
-  /// After a failure, the GPU may still be using the pinned memory.
-  ~DiagonalEngine() override {
-    if (!running_) return;
-    const DeviceScope scope(rows_.place());
-    cudaStreamSynchronize(static_cast<cudaStream_t>(context_.stream));
-  }
-
   void start(std::span<const Mixture* const> mixtures) override {
     const Queue queue(rows_.place(), context_);
-    const double magnitude = flatten(mixtures);
-    running_ = true;
-    doubt(received_.data()) = 0;
+    exchange_.begin(mixtures, job_);
+    choose_baselines(*mixtures.front(), exchange_.sent() + mixtures_.size());
+    doubt(exchange_.received()) = 0;
     const bool rides = direct_.fused() && mixtures_.whole_size() <= kRidingMixtures;
-    if (!rides) queue.copy(on_device_, sent_.data(), mixtures_.whole_size());
-    if (!direct_.fused()) return run_stages(magnitude, queue);
-    direct_.run_fused(rides ? DiagonalMixtures{{job_.shape, sent_.data()}} : mixtures_, rides,
-                      totals_, received_.data(), queue);
+    if (!rides) queue.copy(on_device_, exchange_.sent(), mixtures_.whole_size());
+    if (!direct_.fused()) return run_stages(largest_magnitude(mixtures), queue);
+    direct_.run_fused(rides ? DiagonalMixtures{{job_.shape, exchange_.sent()}} : mixtures_, rides,
+                      totals_, exchange_.received(), queue);
   }
 
   Statistics finish() override {
     const Queue queue(rows_.place(), context_);
     queue.wait();
-    while (doubt(received_.data()) != 0) {
-      run_stages(doubt(received_.data()), queue);
+    while (doubt(exchange_.received()) != 0) {
+      run_stages(doubt(exchange_.received()), queue);
       queue.wait();
     }
-    running_ = false;
-    return {job_.shape, received_.data()};
+    exchange_.end();
+    return {job_.shape, exchange_.received()};
   }
 
  private:
   /// What follows the statistics in their buffers.
   [[nodiscard]] double& doubt(double* statistics) const { return statistics[totals_.size()]; }
 
-  /// Fills `sent_`, and returns the largest magnitude in the product form, if there is one.
-  [[nodiscard]] double flatten(std::span<const Mixture* const> mixtures) const {
-    const Shape& shape = job_.shape;
-    std::atomic<double> largest = 1;
-    const double operations = (products_ ? 20.0 : 4.0) * static_cast<double>(mixtures_.size());
-    context_.team.run(shape.all_components(), operations, [&](int64_t c, int) {
-      const Mixture& mixture = *mixtures[c / shape.components];
-      const auto k = static_cast<int>(c % shape.components);
-      double* out = sent_.data() + c * mixtures_.stride();
-      *out++ = mixture.weights[k];
-      *out++ = std::log(mixture.weights[k]);
-      *out++ = job_.resampling ? job_.resampling.replicates[c / shape.components] : 0;
-      std::copy_n(mixture.covariance(k), shape.columns,
-                  std::copy_n(mixture.mean(k), shape.columns, out));
-      const double own = products_ ? products_->magnitude(mixture, k) : 1;
-      double seen = largest;
-      while (own > seen && !largest.compare_exchange_weak(seen, own)) {
+  /// In the product form, if there is one.
+  [[nodiscard]] double largest_magnitude(std::span<const Mixture* const> mixtures) const {
+    double largest = 1;
+    if (!products_) return largest;
+    for (const Mixture* const mixture : mixtures) {
+      for (int k = 0; k < mixture->components; ++k) {
+        largest = std::max(largest, products_->magnitude(*mixture, k));
       }
-    });
-    choose_baselines(*mixtures.front(), sent_.data() + mixtures_.size());
+    }
     return largest;
   }
 
@@ -112,7 +90,7 @@ class DiagonalEngine final : public Engine {
     } else {
       direct_.run(mixtures_, totals_, queue);
     }
-    queue.copy(received_.data(), totals_.data, wanted);
+    queue.copy(exchange_.received(), totals_.data, wanted);
   }
 
   const DeviceRows& rows_;
@@ -122,11 +100,9 @@ class DiagonalEngine final : public Engine {
   Statistics totals_;
   double* on_device_ = nullptr;  // the mixtures' data
   DeviceMemory memory_;
-  PinnedMemory sent_;
-  PinnedMemory received_;
+  Exchange exchange_;
   DirectForm direct_;
   std::optional<ProductForm> products_;
-  bool running_ = false;
 };
 
 }  // namespace

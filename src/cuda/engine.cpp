@@ -1,9 +1,9 @@
 #include "engine.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "algebra.hpp"
+#include "exchange.hpp"
 #include "workspace.hpp"
 
 namespace gpuem::cuda {
@@ -21,60 +21,34 @@ class DeviceEngine final : public Engine {
         components_(job.shape.all_components()),
         columns_(job.shape.columns),
         multiprocessors_(queue.device().multiprocessors),
+        shared_bytes_(queue.device().shared_bytes),
         plan_(make_plan(rows_.chunks(), job, queue.device())),
         space_(plan_, job, rows_.precision() == Type::kF32, queue),
         mixtures_{job.shape, space_.mixtures},
         totals_{job.shape, space_.totals},
-        sent_(mixtures_.size()),
-        received_(totals_.size()) {
+        exchange_(rows.place(), context, mixtures_.size(), totals_.size()) {
     if (!is_narrow(job.shape)) algebra_ = std::make_unique<Algebra>(queue);
-  }
-
-  DeviceEngine(const DeviceEngine&) = delete;
-  DeviceEngine& operator=(const DeviceEngine&) = delete;
-
-  /// After a failure, the GPU may still be using the pinned memory.
-  ~DeviceEngine() override {
-    if (!running_) return;
-    const DeviceScope scope(rows_.place());
-    cudaStreamSynchronize(stream_);
   }
 
   void start(std::span<const Mixture* const> mixtures) override {
     const Queue queue(rows_.place(), context_);
-    flatten(mixtures);
-    running_ = true;
+    exchange_.begin(mixtures, job_);
     if (plan_.all_fused()) return run_fused(queue);
     const int64_t wanted = job_.moments ? totals_.size() : job_.shape.models;
-    queue.copy(space_.mixtures, sent_.data(), mixtures_.size());
+    queue.copy(space_.mixtures, exchange_.sent(), mixtures_.size());
     queue.set_bytes(totals_.data, 0, wanted);
     if (space_.components.matrices > 0) factor_components();
     for (const Step& step : plan_.steps) run(step);
-    queue.copy(received_.data(), totals_.data, wanted);
+    queue.copy(exchange_.received(), totals_.data, wanted);
   }
 
   Statistics finish() override {
     Queue(rows_.place(), context_).wait();
-    running_ = false;
-    return {job_.shape, received_.data()};
+    exchange_.end();
+    return {job_.shape, exchange_.received()};
   }
 
  private:
-  void flatten(std::span<const Mixture* const> mixtures) const {
-    const double operations = 4.0 * static_cast<double>(mixtures_.size());
-    context_.team.run(components_, operations, [&](int64_t c, int) {
-      const int64_t model = c / job_.shape.components;
-      const Mixture& mixture = *mixtures[model];
-      const auto k = static_cast<int>(c % job_.shape.components);
-      double* out = sent_.data() + c * mixtures_.stride();
-      *out++ = mixture.weights[k];
-      *out++ = std::log(mixture.weights[k]);
-      *out++ = job_.resampling ? job_.resampling.replicates[model] : 0;
-      out = std::copy_n(mixture.mean(k), columns_, out);
-      std::copy_n(mixture.covariance(k), job_.shape.covariance_size(), out);
-    });
-  }
-
   [[nodiscard]] NarrowPass narrow(const Step& step, bool score, bool accumulate) const {
     return {step.narrow,
             space_.batch(step),
@@ -88,13 +62,13 @@ class DeviceEngine final : public Engine {
   /// Small problems are bound by the number of things queued, so this does without the copies.
   void run_fused(const Queue& queue) const {
     const bool rides = mixtures_.size() <= kInlineMixtures;
-    if (!rides) queue.copy(space_.mixtures, sent_.data(), mixtures_.size());
+    if (!rides) queue.copy(space_.mixtures, exchange_.sent(), mixtures_.size());
     for (const Step& step : plan_.steps) {
-      narrow_pass(narrow(step, true, true), rides ? Mixtures{job_.shape, sent_.data()} : mixtures_,
-                  rides, stream_);
+      narrow_pass(narrow(step, true, true),
+                  rides ? Mixtures{job_.shape, exchange_.sent()} : mixtures_, rides, stream_);
       add_partials(space_.partials, step.divisions, totals_.size(), totals_.size(),
                    &step == &plan_.steps.front() ? nullptr : totals_.data,
-                   &step == &plan_.steps.back() ? received_.data() : totals_.data, stream_);
+                   &step == &plan_.steps.back() ? exchange_.received() : totals_.data, stream_);
     }
   }
 
@@ -104,10 +78,15 @@ class DeviceEngine final : public Engine {
     multiply_narrow(left, transpose == Transpose::kLeft, right, out, components_, stream_);
   }
 
+  void factor(const Factors& factors) const {
+    if (!cholesky_fits(factors.factors.order, shared_bytes_)) return algebra_->factor(factors);
+    check(cholesky(factors, shared_bytes_, stream_), "configuring a kernel");
+  }
+
   void factor_patterns(const Patterns& patterns, const Factors& factors,
                        const Projections& whiteners) const {
     gather_covariances(mixtures_, patterns, factors.factors, stream_);
-    algebra_->factor(factors);
+    factor(factors);
     if (whiteners.fragments == nullptr) return;
     arrange_projections(mixtures_, patterns, factors.whiteners, Part::kObserved, single(),
                         whiteners, stream_);
@@ -117,11 +96,7 @@ class DeviceEngine final : public Engine {
   void factor_components() const {
     const Patterns whole{.count = 1};
     const Factors factors = space_.components.factors(columns_, components_);
-    if (algebra_) {
-      factor_patterns(whole, factors, space_.whiteners);
-    } else {
-      whiten_components(mixtures_, factors.whiteners, stream_);
-    }
+    factor_patterns(whole, factors, space_.whiteners);
     const bool missing_side = plan_.has(Kind::kMissingSide);
     const bool observed_side = plan_.has(Kind::kObservedSide);
     if (!missing_side && !observed_side) return;
@@ -130,6 +105,10 @@ class DeviceEngine final : public Engine {
     if (observed_side) arrange_side(mixtures_, precisions, space_.observed_side, stream_);
     if (!missing_side) return;
     arrange_side(mixtures_, precisions, space_.missing_side, stream_);
+    if (space_.shortcuts.constants != nullptr) {
+      find_shortcuts(mixtures_, precisions, space_.whiteners.constants, single(), space_.shortcuts,
+                     stream_);
+    }
     arrange_projections(mixtures_, whole, precisions, Part::kObserved, single(), space_.precisions,
                         stream_);
   }
@@ -137,10 +116,7 @@ class DeviceEngine final : public Engine {
   void run(const Step& step) const {
     if (step.kind == Kind::kMissingSide) return run_missing_side(step);
     if (step.kind == Kind::kObservedSide) return run_observed_side(step);
-    if (step.kind == Kind::kEmpty) {
-      find_responsibilities(step);
-      return impute(step, blocks_of(step, space_.observed_side));
-    }
+    if (step.kind == Kind::kEmpty) return run_empty(step);
     run_tiles(step);
     if (job_.outputs.completed && step.own_factors) impute_patterns(step);
   }
@@ -181,6 +157,13 @@ class DeviceEngine final : public Engine {
   void impute(const Step& step, const Blocks& blocks) const {
     if (job_.outputs.variances && step.kind != Kind::kEmpty) sweep(step, blocks, Sweep::kInvert);
     if (job_.outputs.completed) impute_own(blocks, job_.outputs, stream_);
+  }
+
+  void run_empty(const Step& step) const {
+    if (job_.assignment)
+      return check_assignment(space_.batch(step), job_.assignment, totals_, stream_);
+    find_responsibilities(step);
+    impute(step, blocks_of(step, space_.observed_side));
   }
 
   void run_missing_side(const Step& step) const {
@@ -227,7 +210,7 @@ class DeviceEngine final : public Engine {
         const LargeBlocks large{segment, first, space_.scratch.factors(order, count),
                                 space_.scratch.spare(order)};
         gather_blocks(blocks, large, stream_);
-        algebra_->factor(large.factors);
+        factor(large.factors);
         if (sweep == Sweep::kInvert) {
           const Matrices& whiteners = large.factors.whiteners;
           algebra_->multiply(whiteners, whiteners, Transpose::kLeft, large.inverses, count);
@@ -307,14 +290,13 @@ class DeviceEngine final : public Engine {
   int components_;  // of all the models
   int columns_;
   int multiprocessors_;
+  int shared_bytes_;
   Plan plan_;
   Workspace space_;
   Mixtures mixtures_;
   Statistics totals_;
-  PinnedMemory sent_;
-  PinnedMemory received_;
+  Exchange exchange_;
   std::unique_ptr<Algebra> algebra_;  // for wide tables
-  bool running_ = false;
 };
 
 }  // namespace

@@ -30,7 +30,8 @@ class Planner {
       const auto last = std::find_if(first, chunk.segments.end(), [&](const Segment& segment) {
         return style(segment) != style(*first);
       });
-      if (first->kind != Kind::kEmpty || job_.outputs) add_alike({first, last}, chunk.slots);
+      const bool idle = first->kind == Kind::kEmpty && !job_.outputs && !job_.assignment;
+      if (!idle) add_alike({first, last}, chunk.slots);
       first = last;
     }
   }
@@ -117,12 +118,13 @@ class Planner {
         .single = single,
         .patched = segments.front().kind == Kind::kMissingSide,
         .columns = job_.shape.columns,
-        .blocks = eights(segments.front().width),
+        .blocks = job_.shape.columns <= kernels::kFewColumns ? 0 : eights(segments.front().width),
         .group = fusable ? k : ceil_div(components_, ceil_div(components_, kNarrowWarps))};
     const int slots = segments.back().slot + segments.back().slots() - segments.front().slot;
     const int typical = slots / static_cast<int>(segments.size()) / kSlotGroup;
     shape.slices = std::min(kNarrowWarps / shape.group, typical);
-    const int stage_rows = shape.blocks <= 2 ? 256 : 128;
+    constexpr int kStageRows[] = {512, 256, 256, 128, 128};  // by blocks of columns
+    const int stage_rows = kStageRows[shape.blocks];
     shape.slice_rows =
         kSlotGroup *
         std::clamp(std::min(stage_rows / kSlotGroup, 2 * typical) / shape.slices, 1, 8);
@@ -202,7 +204,8 @@ class Planner {
     const int64_t jobs = int64_t{components_} * kernels::scatter_jobs(job_.shape.columns);
     const auto fitting = static_cast<int64_t>(
         device_.workspace_bytes / (Statistics{job_.shape, nullptr}.size() * sizeof(double)));
-    const bool scatters = job_.moments && step.kind != Kind::kObservedSide;
+    const bool scatters =
+        job_.moments && step.kind != Kind::kObservedSide && step.kind != Kind::kEmpty;
     const int64_t wanted = scatters ? int64_t{kWarpsWanted} * device_.multiprocessors / jobs : 1;
     const auto pieces = static_cast<int>(std::max<int64_t>(1, std::min(wanted, fitting)));
     const int longest = std::max(kLeastRows, ceil_div(step.batch.slot_count, pieces));

@@ -116,6 +116,9 @@ void Workspace::reserve_for_own_rows(const Plan& plan, const Job& job) {
   if (plan.has(Kind::kMissingSide)) reserve(precisions, c, job.shape.columns);
   memory_.reserve(pulls, plan.has(Kind::kObservedSide) ? c * job.shape.columns : 0);
   if (!any || !job.moments) return;
+  if (plan.has(Kind::kMissingSide) && !is_narrow(job.shape) && !job.assignment) {
+    memory_.reserve(shortcuts.constants, c);
+  }
   constexpr int64_t kEnoughCells = 1 << 17;
   constexpr int kMostReplicas = 64;
   sums.replicas = 1;
@@ -143,6 +146,7 @@ kernels::Batch Workspace::batch(const Step& step) const {
   batch.pieces = pieces + step.first_piece;
   batch.scores = {scores, batch.values.single};
   batch.fills = {fills, batch.values.single};
+  batch.shortcuts = shortcuts;
   return batch;
 }
 

@@ -47,6 +47,8 @@ struct Workspace {
   kernels::Side missing_side{.observed = false};
   kernels::Side observed_side{.observed = true};
   kernels::BlockSums sums{};
+  kernels::Shortcuts
+      shortcuts{};  // only for moments: results for single rows are worth the product
   double* pulls;
   double* inverses;
 

@@ -77,8 +77,17 @@ void thin_row(Matrix& table, int64_t row, int64_t observed, Random& random) {
 
 TEST_CASE("Shared patterns of a narrow table, fused and in two launches", "[gpu][paths]") {
   skip_without_gpu();
-  const auto [columns, components] = GENERATE(table<int64_t, int64_t>(
-      {{1, 1}, {5, 2}, {8, 4}, {13, 3}, {20, 7}, {24, 9}, {32, 1}, {32, 8}, {7, 70}}));
+  const auto [columns, components] = GENERATE(table<int64_t, int64_t>({{1, 1},
+                                                                       {3, 10},
+                                                                       {4, 5},
+                                                                       {5, 2},
+                                                                       {8, 4},
+                                                                       {13, 3},
+                                                                       {20, 7},
+                                                                       {24, 9},
+                                                                       {32, 1},
+                                                                       {32, 8},
+                                                                       {7, 70}}));
   const Recipe recipe{.rows = 3000,
                       .columns = columns,
                       .components = components,
@@ -95,7 +104,8 @@ TEST_CASE("Blocks that take several stages and several patterns", "[gpu][paths]"
   skip_without_gpu();
   const SmallDevice device;
   device->multiprocessors = 1;
-  const auto [columns, rare] = GENERATE(table<int64_t, double>({{6, 0}, {16, 0.6}, {30, 0.4}}));
+  const auto [columns, rare] =
+      GENERATE(table<int64_t, double>({{2, 0}, {6, 0}, {16, 0.6}, {30, 0.4}}));
   const Recipe recipe{.rows = 5000,
                       .columns = columns,
                       .components = 3,
@@ -127,6 +137,8 @@ TEST_CASE("Rows with their own pattern in a narrow table", "[gpu][paths]") {
 
 TEST_CASE("Every block size on both sides of a wide table", "[gpu][paths]") {
   skip_without_gpu();
+  const SmallDevice device;
+  device->shared_bytes = 63 << 10;  // which leaves the largest blocks to cuSOLVER
   const Recipe recipe{.rows = 700, .columns = 265, .components = 2, .separation = 1, .variety = 0};
   Problem problem = generate(recipe);
   Random random(3);
@@ -163,6 +175,33 @@ TEST_CASE("Complete, shared and own rows of a wide table", "[gpu][paths]") {
     CHECK(std::ranges::count(plan.steps, Kind::kShared, &Step::kind) == 2);
     CHECK(plan.has(Kind::kMissingSide));
   });
+}
+
+TEST_CASE("Only well-conditioned components take the shortcut to their distances", "[gpu][paths]") {
+  skip_without_gpu();
+  const Recipe recipe{.rows = 600, .columns = 40, .components = 2, .missing = 0.1};
+  Problem problem = generate(recipe);
+  // Component 0 has independent columns. In component 1, two nearly agree.
+  const double noise = 1e-4;
+  for (int64_t k = 0; k < 2; ++k) {
+    for (int64_t i = 0; i < recipe.columns; ++i) {
+      for (int64_t j = 0; j < recipe.columns; ++j)
+        problem.truth.covariance(k, i, j) = i == j ? 1 : 0;
+    }
+  }
+  problem.truth.covariance(1, 0, 1) = problem.truth.covariance(1, 1, 0) = 1;
+  problem.truth.covariance(1, 1, 1) += noise * noise;
+  for (int64_t row = 0; row < recipe.rows; ++row) {
+    const double shift = problem.truth.means(1, 1) - problem.truth.means(1, 0);
+    if (problem.labels[row] == 1) {
+      problem.table(row, 0) = row % 2 == 0 ? 0.5 : problem.table(row, 0);
+      problem.table(row, 1) = row % 2 == 0 ? NAN : problem.table(row, 0) + shift;
+    }
+  }
+  const Data data(problem.table, GPUEM_CUDA);
+  CHECK(plan_of(data, recipe).has(Kind::kMissingSide));
+  const Fit none = fit(data, 2, plain_em(problem.truth, 0));
+  CHECK(difference(none.report.loglik, loglik(data, Model(problem.truth))) < 1e-13);
 }
 
 TEST_CASE("Several chunks and batches, and the shared memory of an sm_75", "[gpu][paths]") {
