@@ -33,7 +33,7 @@ function position(column, numbers::Dict{String,Int}, count::Int, owner::String)
     throw(Error(:invalid_argument, "the $owner has no column $label"))
 end
 
-aslist(x) = x isa Union{Symbol,AbstractString} ? (x,) : x
+aslist(x) = x isa Union{Symbol,AbstractString,Integer} ? (x,) : x
 
 "Returns `y` as a matrix, and its column names. Of a table it takes the columns that are `wanted`."
 function asmatrix(@nospecialize(y), @nospecialize(wanted))

@@ -4,6 +4,7 @@ let y = table(), model = named(truth()), columns = namedtable()
         @test GMMEM.Data(columns; columns = [:b, :a]).names == ["b", "a"]
         @test GMMEM.loglik(truth(), columns; columns = [3, 4, 1]) == GMMEM.loglik(model, y)
         @test GMMEM.condition(model, [:c, :a]) == GMMEM.condition(model, [3, 1])
+        @test GMMEM.condition(model, :b) == GMMEM.condition(model, 2)
         @test GMMEM.fit(columns, 2; start = model).model.names == model.names
         @test GMMEM.Data((a = Float32[1], b = [missing])).precision === Float32
         @test GMMEM.Data((a = [missing], b = [missing])).precision === Float64
