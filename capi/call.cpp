@@ -17,7 +17,7 @@ gpuem_status run_guarded(gpuem_call* call, const void* closure,
     call = &defaults;
   }
   if (call->size < sizeof *call) return GPUEM_INVALID_ARGUMENT;  // no place for a message
-  Naming naming{call->index_base};
+  Naming naming{call->index_base, {}};
   const auto report = [&](gpuem_status status, const char* text) {
     spell_out(text, naming, call->message);
     return status;

@@ -18,7 +18,7 @@ std::string_view shortened(std::string_view text, std::size_t bytes) {
   if (text.size() <= bytes) return text;
   const auto continues = [](unsigned char byte) { return (byte & 0xC0U) == 0x80U; };
   while (bytes > 0 && continues(text[bytes])) --bytes;
-  return {text.data(), bytes};
+  return text.substr(0, bytes);
 }
 
 /// Fills a buffer, and takes nothing more after a part that did not fit.

@@ -59,7 +59,7 @@ std::string message(const Parts&... parts) {
 /// How a caller refers to things.
 struct Naming {
   int index_base = 0;
-  std::span<const char* const> column_names{};  // UTF-8; any may be null or empty
+  std::span<const char* const> column_names;  // UTF-8; any may be null or empty
 };
 
 /// Writes the message into `out` with its terminator, in the caller's terms. A long name or message
