@@ -128,6 +128,20 @@ struct OwnRow {
     mixed.add(share, blocks.mixtures.mean(c)[column] + move, fmax(variance, 0.0));
   }
 
+  [[nodiscard]] __device__ Mixed mix(int gap, int column) const {
+    Mixed mixed;
+    for (int c = 0; c < blocks.mixtures.shape.components; ++c) {
+      const double share = blocks.batch.scores.load(blocks.batch.score_at(c, piece.slot + row));
+      if (share < Mixed::kLeast) continue;
+      if (piece.kind == Kind::kMissingSide) {
+        add_missing(mixed, share, c, gap, column);
+      } else {
+        add_observed(mixed, share, c, column);
+      }
+    }
+    return mixed;
+  }
+
   const Blocks& blocks;
   const Segment& piece;
   int row;
@@ -152,17 +166,7 @@ __global__ void own_kernel(const __grid_constant__ Blocks blocks,
     for (auto i = static_cast<int>(index % parts); i < count; i += parts) {
       const int column = listed ? own.list[i] : i;
       if (!listed && !isnan(outputs.completed(target, column))) continue;
-      Mixed mixed;
-      for (int c = 0; c < blocks.mixtures.shape.components; ++c) {
-        const double share = batch.scores.load(batch.score_at(c, slot));
-        if (share < Mixed::kLeast) continue;
-        if (listed) {
-          own.add_missing(mixed, share, c, i, column);
-        } else {
-          own.add_observed(mixed, share, c, column);
-        }
-      }
-      mixed.store(outputs, target, column);
+      own.mix(i, column).store(outputs, target, column);
     }
   });
 }

@@ -102,7 +102,7 @@ __global__ void __launch_bounds__(kThreads)
   const auto rows = static_cast<int>(min(end - first, int64_t{kThreads}));
   const auto columns = static_cast<int>(values.shape[1]);
   Source mine{};
-  if (static_cast<int>(threadIdx.x) < rows) {
+  if (first + threadIdx.x < end) {
     const int slot = slots.slot_of_row[selection.row(first + threadIdx.x) - slots.first_row];
     const Segment& segment = segment_of(all.segments, all.count, slot);
     const int row = slot - segment.slot;

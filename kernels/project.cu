@@ -74,7 +74,7 @@ class Product {
 
  private:
   using Sums = T[kPanel<T>][2][4];
-  using Rows = typename Tile<T, kGaps>::Rows;
+  using Rows = Tile<T, kGaps>::Rows;
 
   __device__ __forceinline__ void load(int block) {
     loaded_[0] = tiles_[0].by_row(block, true);
