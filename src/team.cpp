@@ -16,6 +16,9 @@ namespace {
 // A worker earns its share of a job with about 20 microseconds of arithmetic.
 constexpr double kOperationsPerWorker = 2e5;
 
+// Each thread is started for this much of a call's work, so that short calls start few.
+constexpr double kWorthStarting = 1e6;
+
 // Waking workers that have gone to sleep, as they do while a GPU runs, can take half a millisecond.
 constexpr double kWorthWaking = 5e6;
 
@@ -59,15 +62,15 @@ void Team::dispatch(std::int64_t tasks, double operations, const void* closure, 
     for (std::int64_t task = 0; task < tasks; ++task) invoke(closure, task, 0);
     return;
   }
-  recruit(static_cast<int>(std::min<double>(wanted, size())));
+  done_ += operations;
+  recruit(static_cast<int>(std::min({wanted, 1 + done_ / kWorthStarting, 1.0 * size()})));
   closure_ = closure;
   invoke_ = invoke;
   tasks_ = tasks;
   next_ = 0;
   ++round_;
-  unwoken_ += operations;
-  if (unwoken_ >= kWorthWaking) {
-    unwoken_ = 0;
+  if (done_ - woken_at_ >= kWorthWaking) {
+    woken_at_ = done_;
     round_.notify_all();
   }
   drain(0);

@@ -45,7 +45,8 @@ class Team {
   const void* closure_ = nullptr;
   Invoke invoke_ = nullptr;
   std::int64_t tasks_ = 0;
-  double unwoken_ = 0;  // operations since the workers were last woken
+  double done_ = 0;  // the operations of all jobs that were large enough to share
+  double woken_at_ = 0;
   std::atomic<std::int64_t> next_ = 0;
   std::atomic<std::uint32_t> round_ = 0;  // odd while workers may join a job
   std::atomic<std::uint32_t> busy_ = 0;
