@@ -22,11 +22,12 @@ struct Spread {
   Spread(const Batch& batch, const Shape& shape, const RowOutputs& outputs) {
     const unsigned runs = outputs.draw_labels ? 1 : ceil_div(shape.components, kRun);
     sharers = static_cast<int>(std::min<unsigned>(std::bit_ceil(runs), kThreads / kWarp));
-    const auto down_columns = [](const Array& out) {
-      return !out || std::abs(out.strides[0]) == 1;
+    // A long row of an output is written as well from its slot.
+    const auto scatters = [&](const Array& out) {
+      return !out || std::abs(out.strides[0]) == 1 || shape.components <= kRun;
     };
-    by_row = outputs && !outputs.completed && down_columns(outputs.responsibilities) &&
-             down_columns(outputs.log_densities) && down_columns(outputs.densities) &&
+    by_row = outputs && !outputs.completed && scatters(outputs.responsibilities) &&
+             scatters(outputs.log_densities) && scatters(outputs.densities) &&
              batch.slot_count >= batch.row_count / 8;
     count = by_row ? batch.row_count : batch.slot_count;
     blocks = blocks_for(int64_t{count} * sharers, ceil_div(kMostBlocks, shape.models));

@@ -43,6 +43,16 @@ void check_passes(const Recipe& recipe, int32_t structure = GPUEM_FULL) {
   check_passes(problem.table, problem.truth, structure);
 }
 
+void check_diagonal_passes(int64_t rows, int64_t columns, int64_t components) {
+  check_passes({.rows = rows,
+                .columns = columns,
+                .components = components,
+                .missing = 0.1,
+                .separation = 1,
+                .condition = 2},
+               GPUEM_DIAGONAL);
+}
+
 }  // namespace
 
 TEST_CASE("Small passes over shared patterns", "[gpu][racecheck]") {
@@ -75,15 +85,13 @@ TEST_CASE("Small passes over blocks of each shape", "[gpu][racecheck]") {
   check_passes(problem.table, problem.truth, GPUEM_FULL);
 }
 
-TEST_CASE("Small diagonal passes: fused, staged and as products", "[gpu][racecheck]") {
+TEST_CASE("Small diagonal passes, fused and staged", "[gpu][racecheck]") {
   skip_without_gpu();
-  const auto [rows, columns, components] =
-      GENERATE(table<int64_t, int64_t, int64_t>({{2000, 5, 2}, {700, 65, 67}, {4000, 8, 130}}));
-  check_passes({.rows = rows,
-                .columns = columns,
-                .components = components,
-                .missing = 0.1,
-                .separation = 1,
-                .condition = 2},
-               GPUEM_DIAGONAL);
+  check_diagonal_passes(2000, 5, 2);
+  check_diagonal_passes(700, 65, 67);
+}
+
+TEST_CASE("Small diagonal passes as products", "[gpu][racecheck]") {
+  skip_without_gpu();
+  check_diagonal_passes(4000, 8, 130);
 }
