@@ -36,18 +36,13 @@ void apply(const CellUpdate& update, Context& context) {
   });
 }
 
-Array temporary(Staging& staging, Array like, Type type) {
-  like.type = type;
-  return staging.temporary(like);
-}
-
 /// Writes the completed table, with `fills` plus any `noise` in its gaps.
 void merge(const Rows& rows, const Completion& completion, const Array& fills, const Array& noise,
            Context& context) {
   Staging staging(rows.place(), context);
   const Array target = staging.output(completion.completed);
   const Array original = staging.input(completion.original);
-  const Array table = original ? temporary(staging, target, rows.precision()) : target;
+  const Array table = original ? staging.temporary(target, rows.precision()) : target;
   rows.unpack({rows.summary().rows}, table, {}, context);
   apply({Rule::kMerge, target, table, noise, fills, original ? original : table}, context);
   staging.deliver();
@@ -85,15 +80,15 @@ void impute_draw(const Rows& rows, const Mixture& mixture, std::uint64_t seed,
   seed ^= 0x9e3779b97f4a7c15;
   Staging staging(rows.place(), context);
   const Array components =
-      temporary(staging, dense(nullptr, kHost, rows.summary().rows), Type::kI32);
+      staging.temporary(dense(nullptr, kHost, rows.summary().rows), Type::kI32);
   const Job choice{.shape = mixture.shape(),
                    .moments = false,
                    .outputs = {.labels = components, .draw_labels = true, .seed = seed},
                    .known = known};
   rows.engine(choice, context)->run(mixture);
 
-  const Array noise = temporary(staging, completion.completed, Type::kF64);
-  const Array fills = temporary(staging, completion.completed, Type::kF64);
+  const Array noise = staging.temporary(completion.completed, Type::kF64);
+  const Array fills = staging.temporary(completion.completed, Type::kF64);
   sample_noise(mixture, seed, components, noise, context);
   const Job job{.shape = mixture.shape(),
                 .moments = false,

@@ -21,6 +21,12 @@ class Staging {
   /// Uninitialised, with the shape, type and axis order of `like`.
   Array temporary(const Array& like);
 
+  /// The same, with elements of another type.
+  Array temporary(Array like, Type type) {
+    like.type = type;
+    return temporary(like);
+  }
+
   Array input(const Array& array);
 
   /// An array to fill, which reaches `array` on `deliver`.

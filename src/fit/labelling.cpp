@@ -14,9 +14,8 @@ Labelling::Labelling(const Rows& rows, const KnownLabels& given, int components,
   if (!given) return;
   Staging host(kHost, context);
   const Array labels = host.input(given.array);
-  Array like = dense(nullptr, kHost, labels.shape[0]);
-  like.type = Type::kI32;
-  const Array numbers = (rows.place() == kHost ? staging_ : host).temporary(like);
+  const Array like = dense(nullptr, kHost, labels.shape[0]);
+  const Array numbers = (rows.place() == kHost ? staging_ : host).temporary(like, Type::kI32);
   bool any = false;
   for (int64_t row = 0; row < labels.shape[0]; ++row) {
     const double label = labels(row) - given.first_label;

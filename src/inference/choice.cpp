@@ -13,9 +13,7 @@ namespace {
 double classification_loglik(const Rows& rows, const Mixture& mixture, const KnownLabels& given,
                              Context& context) {
   Staging staging(rows.place(), context);
-  Array like = dense(nullptr, kHost, rows.summary().rows);
-  like.type = Type::kI32;
-  const Array labels = staging.temporary(like);
+  const Array labels = staging.temporary(dense(nullptr, kHost, rows.summary().rows), Type::kI32);
   const auto run = [&](const RowOutputs& outputs, const KnownLabels& known) {
     const Job job{.shape = mixture.shape(), .moments = false, .outputs = outputs, .known = known};
     return rows.engine(job, context)->run(mixture).loglik(0);
