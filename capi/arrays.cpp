@@ -19,12 +19,6 @@ std::string spelled(std::span<const int64_t> shape) {
   return text;
 }
 
-void check_limit(int64_t count, int64_t limit, const char* what) {
-  if (count > limit) {
-    fail(Failure::kLimitExceeded, count, " ", what, " is past the limit of ", limit);
-  }
-}
-
 Type checked_type(const gpuem_array& array, const char* name, Use use) {
   if (array.type < GPUEM_F64 || array.type > GPUEM_U8) {
     fail(Failure::kInvalidArgument, name, " has the unknown element type ", array.type);
@@ -93,6 +87,12 @@ const gpuem_array& with_rank(const gpuem_array* array, const char* name, int ran
     fail(Failure::kShapeMismatch, name, " has rank ", array->rank, ", but must have rank ", rank);
   }
   return *array;
+}
+
+void check_limit(int64_t count, int64_t limit, const char* what) {
+  if (count > limit) {
+    fail(Failure::kLimitExceeded, count, " ", what, " is past the limit of ", limit);
+  }
 }
 
 void check_rows(int64_t rows, const char* name) {

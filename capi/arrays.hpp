@@ -13,6 +13,9 @@ enum class Use : std::uint8_t { kInput, kRealOutput, kLabelOutput };
 /// The descriptor, once it is known to be there and to have this rank.
 const gpuem_array& with_rank(const gpuem_array* array, const char* name, int rank);
 
+/// `what` is the plural of the thing counted.
+void check_limit(int64_t count, int64_t limit, const char* what);
+
 /// Refuses counts that are not positive or are past their limits.
 void check_rows(int64_t rows, const char* name);
 void check_columns(int64_t columns, const char* name);

@@ -23,9 +23,7 @@ void check_count(int64_t count, int64_t least, const char* what) {
     fail(Failure::kInvalidArgument, "the number of ", what, " is ", count,
          ", but must be at least ", least);
   }
-  if (count > GPUEM_MAX_REPLICATES) {
-    fail(Failure::kLimitExceeded, count, " ", what, " is past the limit of ", GPUEM_MAX_REPLICATES);
-  }
+  check_limit(count, GPUEM_MAX_REPLICATES, what);
 }
 
 std::vector<FitOptions> checked_candidates(const gpuem_candidate* candidates, int64_t count,
