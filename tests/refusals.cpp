@@ -347,12 +347,7 @@ BACKEND_TEST_CASE("Sizes past the limits are refused", "[refusals]") {
                          "limit of " + std::to_string(limit));
     }
   };
-  check_limit(calls.in.values.shape[0], GPUEM_MAX_ROWS, kDataCreate);
-  check_limit(calls.in.values.shape[1], GPUEM_MAX_COLUMNS, kDataCreate);
-  check_limit(calls.in.mixture.weights.shape[0], GPUEM_MAX_COMPONENTS, kModelCreate);
-  check_limit(calls.in.mixture.means.shape[1], GPUEM_MAX_COLUMNS, kModelCreate);
-  check_limit(calls.out.per_column.shape[0], GPUEM_MAX_ROWS, kSample);
-  check_limit(calls.components, GPUEM_MAX_COMPONENTS, kFit);
+  for_each_limit(calls, check_limit);
   check_refused_with(
       calls.in.values,
       gpuem_matrix(calls.in.values.data, GPUEM_F64, GPUEM_HOST, INT64_MAX, INT64_MAX), calls,

@@ -156,12 +156,7 @@ BACKEND_TEST_CASE("Limits are checked before anything but the message is allocat
     CHECK(status == GPUEM_LIMIT_EXCEEDED);
     CHECK(seen.wanted <= 2 * size_t{GPUEM_MESSAGE_SIZE});
   };
-  check_limit(calls.in.values.shape[0], GPUEM_MAX_ROWS, kDataCreate);
-  check_limit(calls.in.values.shape[1], GPUEM_MAX_COLUMNS, kDataCreate);
-  check_limit(calls.in.mixture.weights.shape[0], GPUEM_MAX_COMPONENTS, kModelCreate);
-  check_limit(calls.in.mixture.means.shape[1], GPUEM_MAX_COLUMNS, kModelCreate);
-  check_limit(calls.out.per_column.shape[0], GPUEM_MAX_ROWS, kSample);
-  check_limit(calls.components, GPUEM_MAX_COMPONENTS, kFit);
+  for_each_limit(calls, check_limit);
 }
 
 }  // namespace test

@@ -82,4 +82,17 @@ struct Calls {
   Vector written;
 };
 
+/// Calls `visit(size, limit, function)` for each size that has a limit, with a function that reads
+/// it.
+template <class Visit>
+void for_each_limit(Calls& calls, const Visit& visit) {
+  using enum Function;
+  visit(calls.in.values.shape[0], GPUEM_MAX_ROWS, kDataCreate);
+  visit(calls.in.values.shape[1], GPUEM_MAX_COLUMNS, kDataCreate);
+  visit(calls.in.mixture.weights.shape[0], GPUEM_MAX_COMPONENTS, kModelCreate);
+  visit(calls.in.mixture.means.shape[1], GPUEM_MAX_COLUMNS, kModelCreate);
+  visit(calls.out.per_column.shape[0], GPUEM_MAX_ROWS, kSample);
+  visit(calls.components, GPUEM_MAX_COMPONENTS, kFit);
+}
+
 }  // namespace test
