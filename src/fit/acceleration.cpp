@@ -16,41 +16,52 @@ Accelerator::Accelerator(int64_t size)
       shares_(depth(size)) {}
 
 void Accelerator::learn(const Eigen::VectorXd& step, double length, const Eigen::VectorXd& before,
-                        const Eigen::VectorXd& after) {
-  const double expected = length * step.dot(before);
+                        const Eigen::VectorXd& after, Workers workers) {
+  const double expected = length * workers.dot(step, before);
   if (!(expected > 0)) return;
   const auto depth = static_cast<int>(steps_.cols());
   newest_ = (newest_ + 1) % depth;
   count_ = std::min(count_ + 1, depth);
   auto fall = falls_.col(newest_);
-  steps_.col(newest_) = step;
-  fall = before - after;
+  const double found = workers.sum(step.size(), [&](auto part) {
+    steps_.col(newest_)(part) = step(part);
+    fall(part) = before(part) - after(part);
+    return step(part).dot(fall(part));
+  });
   // Powell's damping. Where the log-likelihood is flat or convex, as near a saddle, the next step
   // is a few times longer than this one and still uphill.
   constexpr double kLeastShare = 0.2;
-  const double found = step.dot(fall);
   if (found < kLeastShare * expected) {
     const double kept = (1 - kLeastShare) * expected / (expected - found);
-    fall = kept * fall + (1 - kept) * length * before;
+    workers.assign(fall, kept * fall + (1 - kept) * length * before);
   }
   products_[newest_] = std::max(found, kLeastShare * expected);
+  newest_square_ = workers.dot(fall, fall);
 }
 
-void Accelerator::propose(const Eigen::VectorXd& gradient, Eigen::VectorXd& step) {
+void Accelerator::propose(const Eigen::VectorXd& gradient, Eigen::VectorXd& step, Workers workers) {
   const auto slot = [&](int age) { return (newest_ + steps_.cols() - age) % steps_.cols(); };
-  step = gradient;
+  // One sweep changes the step, and finds the product that the next change depends on.
+  const auto change = [&](const auto& value, const auto& next) {
+    return workers.sum(step.size(), [&](auto part) {
+      step(part) = value(part);
+      return next(part).dot(step(part));
+    });
+  };
+  // Directions that no step has explored are taken to be as slow as the latest, within limits.
+  const double slowness = std::clamp(products_[newest_] / newest_square_, 1.0, 100.0);
+  double product = change(gradient, steps_.col(newest_));
   for (int age = 0; age < count_; ++age) {
     const auto i = slot(age);
-    shares_[i] = steps_.col(i).dot(step) / products_[i];
-    step -= shares_[i] * falls_.col(i);
-  }
-  // Directions that no step has explored are taken to be as slow as the latest, within limits.
-  if (count_ > 0) {
-    step *= std::clamp(products_[newest_] / falls_.col(newest_).squaredNorm(), 1.0, 100.0);
+    shares_[i] = product / products_[i];
+    const auto rest = step - shares_[i] * falls_.col(i);
+    product = age + 1 < count_ ? change(rest, steps_.col(slot(age + 1)))
+                               : change(slowness * rest, falls_.col(i));
   }
   for (int age = count_ - 1; age >= 0; --age) {
     const auto i = slot(age);
-    step += (shares_[i] - falls_.col(i).dot(step) / products_[i]) * steps_.col(i);
+    product = change(step + (shares_[i] - product / products_[i]) * steps_.col(i),
+                     falls_.col(slot(std::max(age - 1, 0))));
   }
 }
 

@@ -21,11 +21,12 @@ constexpr int kMostRefusals = 3;
 constexpr int kMostFailures = 8;
 constexpr int64_t kUsualTrace = 1024;
 
-bool is_finite(const Statistics& statistics, int model) {
+bool is_finite(const Statistics& statistics, int model, Workers workers) {
   const int components = statistics.shape.components;
   const auto moments = Eigen::VectorXd::Map(statistics.moments(model * components),
                                             int64_t{components} * statistics.moments_size());
-  return std::isfinite(statistics.loglik(model) + moments.sum());
+  return std::isfinite(statistics.loglik(model) +
+                       workers.sum(moments.size(), [&](auto part) { return moments(part).sum(); }));
 }
 
 }  // namespace
@@ -88,8 +89,8 @@ void Climb::warm_up(const Statistics& statistics, int model, Workers workers) {
   take_em_step(statistics, model, image_, workers);
   --warm_up_.passes;
   loglik_ = statistics.loglik(model);
-  best_ = trial_;
-  trial_ = image_;
+  std::swap(best_, trial_);
+  workers.copy(image_, trial_);
 }
 
 // Rows are rounded in the working precision, and factorisations at least in f64.
@@ -100,28 +101,28 @@ double Climb::rounding() const {
          4 * DBL_EPSILON * summary_.weight * conditioning;
 }
 
-bool Climb::trial_is_higher(double loglik) const {
+bool Climb::trial_is_higher(double loglik, Workers workers) const {
   // A ridge leads EM away from the top of the log-likelihood, and rounding can hide a gain. The
   // slopes at the two ends of the step then say whether it went the right way.
   if (options_.ridge == 0 && std::abs(loglik - loglik_) > rounding()) return loglik > loglik_;
-  return step_.dot(frame_.gradient() + trial_frame_.gradient()) > 0;
+  return workers.dot(step_, frame_.gradient() + trial_frame_.gradient()) > 0;
 }
 
 /// Returns the curvature along the step.
-double Climb::learn_from_trial() {
+double Climb::learn_from_trial(Workers workers) {
   const Eigen::VectorXd& before = frame_.gradient();
   const Eigen::VectorXd& after = trial_frame_.gradient();
-  const double square = step_.squaredNorm();
+  const double square = workers.dot(step_, step_);
   if (square == 0) return 1;
   if (options_.accelerate) {
     // Far from the top EM makes good progress, and no quadratic fits.
-    if (std::max(frame_.reach(before), trial_frame_.reach(after)) < kNearTop) {
-      accelerator_.learn(step_, length_, before, after);
+    if (std::max(frame_.gradient_reach(), trial_frame_.gradient_reach()) < kNearTop) {
+      accelerator_.learn(step_, length_, before, after, workers);
     } else if (!extrapolated_) {
       accelerator_.forget();
     }
   }
-  return step_.dot(before - after) / square;
+  return workers.dot(step_, before - after) / square;
 }
 
 void Climb::accept_trial(double loglik) {
@@ -133,8 +134,8 @@ void Climb::accept_trial(double loglik) {
   std::swap(frame_, trial_frame_);
 }
 
-void Climb::refuse_trial() {
-  radius_ = 0.4 * frame_.reach(step_);
+void Climb::refuse_trial(Workers workers) {
+  radius_ = 0.4 * frame_.reach(step_, workers);
   if (++refusals_ < kMostRefusals) return;
   accelerator_.forget();
   radius_ = kFirstRadius;
@@ -144,11 +145,11 @@ void Climb::choose_trial(Workers workers) {
   extrapolated_ = !accelerator_.empty();
   length_ = 1;
   if (extrapolated_) {
-    accelerator_.propose(frame_.gradient(), step_);
-    length_ = std::min(1.0, radius_ / frame_.reach(step_));
-    step_ *= length_;
+    accelerator_.propose(frame_.gradient(), step_, workers);
+    length_ = std::min(1.0, radius_ / frame_.reach(step_, workers));
+    if (length_ < 1) workers.assign(step_, length_ * step_);
     // A step that is much less steep than EM's own comes from a memory that has gone stale.
-    extrapolated_ = step_.dot(frame_.gradient()) > 0.2 * frame_.gradient().squaredNorm();
+    extrapolated_ = workers.dot(step_, frame_.gradient()) > 0.2 * frame_.gradient_square();
   }
   if (extrapolated_) {
     frame_.move(best_, image_, step_, trial_, workers);
@@ -156,8 +157,8 @@ void Climb::choose_trial(Workers workers) {
   } else {
     accelerator_.forget();
     length_ = 1;
-    step_ = frame_.gradient();
-    trial_ = image_;
+    workers.assign(step_, frame_.gradient());
+    workers.copy(image_, trial_);
   }
   trial_.restore(options_.fixed, best_);
 }
@@ -182,7 +183,7 @@ void Climb::retreat(Workers workers) {
 
 void Climb::advance(const Statistics& statistics, int model, Workers workers) {
   const bool first = trace_.empty();
-  if (!is_finite(statistics, model)) {
+  if (!is_finite(statistics, model, workers)) {
     retreat(workers);
     if (first) return;
     ++iterations_;
@@ -194,16 +195,15 @@ void Climb::advance(const Statistics& statistics, int model, Workers workers) {
 
   take_em_step(statistics, model, trial_image_, workers);
   trial_frame_.centre(trial_, trial_image_, workers);
-  const double curvature = first ? 1 : learn_from_trial();
-  if (!extrapolated_ || trial_is_higher(statistics.loglik(model))) {
+  const double curvature = first ? 1 : learn_from_trial(workers);
+  if (!extrapolated_ || trial_is_higher(statistics.loglik(model), workers)) {
     accept_trial(statistics.loglik(model));
   } else {
-    refuse_trial();
+    refuse_trial(workers);
   }
   if (!first) ++iterations_;
   trace_.push_back(loglik_);
-  outlook_.record(
-      {loglik_, rounding(), summary_.weight * frame_.gradient().squaredNorm() / 2, curvature});
+  outlook_.record({loglik_, rounding(), summary_.weight * frame_.gradient_square() / 2, curvature});
   choose_trial(workers);
 }
 

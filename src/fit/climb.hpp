@@ -46,10 +46,10 @@ class Climb {
   void warm_up(const Statistics& statistics, int model, Workers workers);
   void take_em_step(const Statistics& statistics, int model, Mixture& image, Workers workers);
   [[nodiscard]] double rounding() const;
-  [[nodiscard]] bool trial_is_higher(double loglik) const;
-  double learn_from_trial();
+  [[nodiscard]] bool trial_is_higher(double loglik, Workers workers) const;
+  double learn_from_trial(Workers workers);
   void accept_trial(double loglik);
-  void refuse_trial();
+  void refuse_trial(Workers workers);
   void retreat(Workers workers);
   void choose_trial(Workers workers);
 

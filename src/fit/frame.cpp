@@ -25,6 +25,7 @@ Frame::Frame(Shape shape, Fixed fixed, double least_weight)
       least_weight_(least_weight),
       factors_(shape.columns, int64_t{shape.covariance_count()} * covariance_width(shape)),
       scales_(shape.components),
+      reaches_(shape.components),
       gradient_(int64_t{shape.components} * block_ + shared_),
       conditioning_(shape.covariance_count()) {}
 
@@ -78,7 +79,7 @@ void Frame::centre_component(const Mixture& origin, const Mixture& image, int k,
 void Frame::centre(const Mixture& origin, const Mixture& image, Workers workers) {
   if (tied()) {
     tied_factorised_ =
-        centre_covariance(origin, image, 0, gradient_.tail(shared_), workers.scratch[0]);
+        centre_covariance(origin, image, 0, gradient_.tail(shared_), workers.own_scratch());
     if (!tied_factorised_) {
       gradient_.setZero();
       conditioning_.setZero();
@@ -86,18 +87,19 @@ void Frame::centre(const Mixture& origin, const Mixture& image, Workers workers)
   }
   workers.for_components(
       origin, [&](int k, Scratch& scratch) { centre_component(origin, image, k, scratch); });
+  gradient_reach_ = reach(gradient_, workers);
+  gradient_square_ = workers.dot(gradient_, gradient_);
   reviving_ = false;
   for (int k = 0; k < origin.components && !fixed_weights_; ++k) {
     reviving_ |= origin.weights[k] < least_weight_ && image.weights[k] > 1.001 * origin.weights[k];
   }
 }
 
-double Frame::reach(const Eigen::VectorXd& step) const {
-  double most = step.tail(shared_).norm();
-  for (int64_t k = 0; k < scales_.size(); ++k) {
-    if (scales_[k] > 0) most = std::max(most, step.segment(k * block_, block_).norm() / scales_[k]);
-  }
-  return most;
+double Frame::reach(const Eigen::VectorXd& step, Workers workers) {
+  workers.team.run(scales_.size(), 25.0 * static_cast<double>(step.size()), [&](int64_t k, int) {
+    reaches_[k] = scales_[k] > 0 ? step.segment(k * block_, block_).norm() / scales_[k] : 0;
+  });
+  return std::max(step.tail(shared_).norm(), reaches_.maxCoeff());
 }
 
 void Frame::move_covariance(const Eigen::Ref<const Eigen::VectorXd>& coordinates, double scale,
@@ -126,7 +128,7 @@ void Frame::move(const Mixture& origin, const Mixture& image, const Eigen::Vecto
                  Mixture& target, Workers workers) const {
   const int d = shape_.columns;
   if (shared_ > 0 && tied_factorised_) {
-    move_covariance(step.tail(shared_), 1, 0, target, workers.scratch[0]);
+    move_covariance(step.tail(shared_), 1, 0, target, workers.own_scratch());
   } else if (shared_ > 0) {
     target.covariances = image.covariances;
   }

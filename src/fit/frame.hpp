@@ -29,7 +29,10 @@ class Frame {
   [[nodiscard]] const Eigen::VectorXd& gradient() const { return gradient_; }
 
   /// The most that the step moves any component, in that component's standard deviations.
-  [[nodiscard]] double reach(const Eigen::VectorXd& step) const;
+  [[nodiscard]] double reach(const Eigen::VectorXd& step, Workers workers);
+
+  [[nodiscard]] double gradient_reach() const { return gradient_reach_; }
+  [[nodiscard]] double gradient_square() const { return gradient_square_; }
 
   /// The sum over columns of variance over conditional variance, averaged over the components.
   /// It is D for independent columns, and measures how much rounding is magnified.
@@ -62,7 +65,10 @@ class Frame {
   double least_weight_;
   Eigen::MatrixXd factors_;  // side by side
   Eigen::VectorXd scales_;   // the root of each weight, or 0 for a component without coordinates
+  Eigen::VectorXd reaches_;  // room for each component's
   Eigen::VectorXd gradient_;
+  double gradient_reach_ = 0;
+  double gradient_square_ = 0;
   Eigen::VectorXd conditioning_;  // of each covariance, times its weight
   bool tied_factorised_ = false;
   bool reviving_ = false;
