@@ -52,10 +52,11 @@ MatrixXd joint_covariance(const Mixture& mixture, int a, int b) {
   return joint;
 }
 
-int nearest_neighbour(const Mixture& mixture, int k) {
-  int nearest = k == 0 ? 1 : 0;
+/// `among` has some component other than k.
+int nearest_neighbour(const Mixture& mixture, int k, std::span<const int> among) {
+  int nearest = among[among[0] == k ? 1 : 0];
   double least = HUGE_VAL;
-  for (int other = 0; other < mixture.components; ++other) {
+  for (const int other : among) {
     const auto variances = variances_of(mixture, k) + variances_of(mixture, other);
     const auto gap = mean_of(mixture, k) - mean_of(mixture, other);
     const double distance = (gap.array().square() / variances.array()).sum();
@@ -77,24 +78,47 @@ void merge(Mixture& mixture, int freed, int into) {
   mixture.weights[into] = weight;
 }
 
-/// One standard deviation of component k, along a random direction that leans towards those in
-/// which it is wider than the others.
-VectorXd long_axis(const Mixture& mixture, int k, const VectorXd& variances, Draws& draws) {
-  VectorXd axis(mixture.columns);
-  for (int j = 0; j < mixture.columns; ++j) {
-    axis[j] = std::pow(2 * draws.next() - 1, 3) * std::sqrt(variances[j]);
-  }
-  for (int left = 1 + static_cast<int>(4 * draws.next()); left > 0; --left) {
-    const VectorXd direction = axis.cwiseQuotient(variances);
-    if (is_diagonal(mixture.structure)) {
-      axis = variances_of(mixture, k).cwiseProduct(direction);
-    } else {
-      axis = covariance_of(mixture, k).lazyProduct(direction);
+/// What the widths of components are compared with: the pooled covariance, or its diagonal.
+class Yardstick {
+ public:
+  /// Among few components, the correlation that two clusters in one cause is itself the clue.
+  explicit Yardstick(const Mixture& mixture)
+      : factor_(pooled_covariance(mixture)),
+        variances_(diagonal_of(factor_)),
+        whole_(mixture.structure == Structure::kFull && mixture.components > 3 &&
+               factorise(factor_)) {}
+
+  /// One standard deviation of component k, along a random direction that leans towards those in
+  /// which it is wider than the others.
+  [[nodiscard]] VectorXd long_axis(const Mixture& mixture, int k, Draws& draws) const {
+    const bool whole = whole_ && draws.next() < 0.75;
+    VectorXd axis(mixture.columns);
+    for (int j = 0; j < mixture.columns; ++j) {
+      axis[j] = std::pow(2 * draws.next() - 1, 3) * std::sqrt(variances_[j]);
     }
-    axis /= std::sqrt(axis.dot(direction));
+    for (int left = (whole ? 2 : 1) + static_cast<int>(4 * draws.next()); left > 0; --left) {
+      VectorXd direction = axis;
+      if (whole) {
+        whiten(factor_, direction);
+        factor_.transpose().triangularView<Eigen::Upper>().solveInPlace(direction);
+      } else {
+        direction.array() /= variances_.array();
+      }
+      if (is_diagonal(mixture.structure)) {
+        axis = variances_of(mixture, k).cwiseProduct(direction);
+      } else {
+        axis = covariance_of(mixture, k).lazyProduct(direction);
+      }
+      axis /= std::sqrt(axis.dot(direction));
+    }
+    return axis;
   }
-  return axis;
-}
+
+ private:
+  MatrixXd factor_;
+  VectorXd variances_;
+  bool whole_;
+};
 
 /// Shares component k's rows with the freed one: in halves side by side, or as a core and the rest.
 void split(Mixture& mixture, int k, int freed, const VectorXd& axis, Draws& draws) {
@@ -124,9 +148,17 @@ Mixture whitened(const Mixture& mixture) {
   return result;
 }
 
+/// What merges have left of an earlier search for neighbours.
+struct Earlier {
+  std::vector<int> neighbours;  // -1 where the component or its neighbour has changed; or empty
+  std::vector<int> changed;
+};
+
 /// Which components to merge and which to split. Those with a fault are the first to be merged.
 struct Survey {
-  Survey(const Mixture& mixture, const Summary& summary, const Setting& setting);
+  Survey(const Mixture& mixture, const Summary& summary, const Setting& setting,
+         const Earlier& earlier = {});
+  void find_neighbours(const Mixture& mixture, const Earlier& earlier, Workers workers);
   void rank(const Mixture& mixture, const Diagnosis& diagnosis, Workers workers);
 
   std::vector<int> neighbours;  // of each component
@@ -134,24 +166,36 @@ struct Survey {
   std::vector<int> loose;       // ranked by weight times volume
 };
 
-Survey::Survey(const Mixture& mixture, const Summary& summary, const Setting& setting)
+Survey::Survey(const Mixture& mixture, const Summary& summary, const Setting& setting,
+               const Earlier& earlier)
     : neighbours(mixture.components) {
   const Diagnosis diagnosis = diagnose_closely(mixture, summary, setting.floors, setting.workers);
-  if (mixture.structure == Structure::kTied) {
-    rank(whitened(mixture), diagnosis, setting.workers);
-  } else {
-    rank(mixture, diagnosis, setting.workers);
-  }
+  const auto survey = [&](const Mixture& seen) {
+    find_neighbours(seen, earlier, setting.workers);
+    rank(seen, diagnosis, setting.workers);
+  };
+  mixture.structure == Structure::kTied ? survey(whitened(mixture)) : survey(mixture);
+}
+
+void Survey::find_neighbours(const Mixture& mixture, const Earlier& earlier, Workers workers) {
+  std::vector<int> all(mixture.components);
+  std::iota(all.begin(), all.end(), 0);
+  const double operations = 8.0 * mixture.components * mixture.components * mixture.columns;
+  workers.team.run(mixture.components, operations, [&](int64_t task, int) {
+    const auto k = static_cast<int>(task);
+    const bool known = !earlier.neighbours.empty() && earlier.neighbours[k] >= 0;
+    std::vector<int> among = known ? earlier.changed : all;
+    if (known) among.push_back(earlier.neighbours[k]);
+    neighbours[k] = nearest_neighbour(mixture, k, among);
+  });
 }
 
 void Survey::rank(const Mixture& mixture, const Diagnosis& diagnosis, Workers workers) {
   std::vector<double> volumes(mixture.components);
   std::vector<double> losses(mixture.components);
   std::vector<double> tightness(mixture.components);
-  workers.for_components(mixture, [&](int k, Scratch&) {
-    neighbours[k] = nearest_neighbour(mixture, k);
-    volumes[k] = log_determinant(covariance_of(mixture, k));
-  });
+  workers.for_components(
+      mixture, [&](int k, Scratch&) { volumes[k] = log_determinant(covariance_of(mixture, k)); });
   workers.for_components(mixture, [&](int k, Scratch&) {
     const int other = neighbours[k];
     const double joint = log_determinant(joint_covariance(mixture, k, other));
@@ -171,6 +215,17 @@ void soften(Mixture& mixture, double share) {
   const MatrixXd pooled = pooled_covariance(mixture);
   for (int k = 0; k < mixture.components; ++k) {
     covariance_of(mixture, k) += share * (pooled - covariance_of(mixture, k));
+  }
+}
+
+/// With many gaps, a sample's best covariances are nearly singular, which EM is slow to undo.
+void thicken(Mixture& mixture, const Summary& sample) {
+  constexpr double kMost = 0.1;
+  const double observed = observed_share(sample);
+  for (int k = 0; k < mixture.covariance_count(); ++k) {
+    const double share = mixture.covariance_count() == 1 ? 1 : mixture.weights[k];
+    const double pairs = share * static_cast<double>(sample.usable_rows) * observed * observed;
+    variances_of(mixture, k) *= 1 + std::min(kMost, (1 - observed) * mixture.columns / pairs);
   }
 }
 
@@ -210,7 +265,7 @@ void normalise_weights(Mixture& mixture) {
 std::vector<Start> rearrange(const Mixture& mixture, int first, int count, const Summary& summary,
                              const Setting& setting) {
   const auto [neighbours, spare, loose] = Survey(mixture, summary, setting);
-  const VectorXd variances = diagonal_of(pooled_covariance(mixture));
+  const Yardstick yardstick(mixture);
 
   std::vector<Start> starts;
   for (int number = first; number < first + count; ++number) {
@@ -224,7 +279,7 @@ std::vector<Start> rearrange(const Mixture& mixture, int first, int count, const
     const int drawn = draws.pick(loose);
     const int divided = drawn == freed ? neighbours[freed] : drawn;
     merge(moved, freed, neighbours[freed]);
-    split(moved, divided, freed, long_axis(moved, divided, variances, draws), draws);
+    split(moved, divided, freed, yardstick.long_axis(moved, divided, draws), draws);
     setting.floors.impose(moved, setting.workers);
     setting.labelling.align(moved, setting.floors);
   }
@@ -239,17 +294,18 @@ Start grow(const Mixture& mixture, int extra, int number, const Summary& summary
   Draws draws(setting.options.seed, number);
   for (int i = 0; i < extra; ++i) std::erase(left, sources.emplace_back(draws.pick(left)));
   Start start{select(mixture, sources)};
-  const VectorXd variances = diagonal_of(pooled_covariance(mixture));
+  const Yardstick yardstick(mixture);
   for (int k = mixture.components; k < start.mixture.components; ++k) {
-    split(start.mixture, sources[k], k, long_axis(mixture, sources[k], variances, draws), draws);
+    split(start.mixture, sources[k], k, yardstick.long_axis(mixture, sources[k], draws), draws);
   }
   setting.floors.impose(start.mixture, setting.workers);
   return start;
 }
 
 Start shrink(Mixture mixture, const Summary& summary, const Setting& setting) {
+  Earlier earlier;
   while (mixture.components > setting.options.components) {
-    const Survey survey(mixture, summary, setting);
+    const Survey survey(mixture, summary, setting, earlier);
     std::vector<int> kept = survey.spare;
     std::vector<bool> changed(mixture.components);
     // A merge makes the survey stale, so each serves for half of those to come.
@@ -260,6 +316,14 @@ Start shrink(Mixture mixture, const Summary& summary, const Setting& setting) {
       merge(mixture, k, into);
       changed[k] = changed[into] = true;
       std::erase(kept, k);
+    }
+    std::vector<int> places(mixture.components);
+    for (int at = 0; at < std::ssize(kept); ++at) places[kept[at]] = at;
+    earlier = {};
+    for (const int k : kept) {
+      const int other = survey.neighbours[k];
+      earlier.neighbours.push_back(changed[k] || changed[other] ? -1 : places[other]);
+      if (changed[k]) earlier.changed.push_back(places[k]);
     }
     mixture = select(mixture, kept);
   }
@@ -282,6 +346,7 @@ Start carry_over(Mixture mixture, const Summary& sample, const Setting& setting)
     mixture.weights[k] = std::max(mixture.weights[k], 1 / row_count(sample));
   }
   normalise_weights(mixture);
+  if (!is_diagonal(mixture.structure)) thicken(mixture, sample);
   floors.impose(mixture, setting.workers);
   if (setting.options.start) mixture.restore(setting.options.fixed, setting.options.start->mixture);
   return {std::move(mixture)};

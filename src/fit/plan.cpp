@@ -24,7 +24,8 @@ constexpr double kFullPasses = 24;
 constexpr double kPassesOfStart = 25;  // on average, as most are dropped early
 constexpr double kPassesOfEntrant = 8;
 constexpr int64_t kLeastStride = 3;  // a larger sample would not repay its making
-constexpr int64_t kGrowth = 8;       // of the sample, from stage to stage
+constexpr int64_t kLeastLaterStride = 6;
+constexpr int64_t kGrowth = 8;  // of the sample, from stage to stage
 
 int clamped(double value, int least, int most) {
   return static_cast<int>(std::clamp<double>(value, least, most));
@@ -80,8 +81,8 @@ Plan::Plan(const Summary& summary, const FitOptions& options, bool labelled)
   auto stride =
       static_cast<int64_t>(static_cast<double>(summary.usable_rows) / sample_size(summary, shape));
   while (stages.empty() || stages.back().stride > 1) {
-    if (stride < kLeastStride || labelled) stride = 1;
     const bool first = stages.empty();
+    if (stride < (first ? kLeastStride : kLeastLaterStride) || labelled) stride = 1;
     Stage& stage = stages.emplace_back(Stage{stride, budget / work(summary, shape, stride)});
     stage.entrants = clamped(stage.passes / kPassesOfEntrant, 1, std::min(kMostEntrants, reserves));
     // Two components have few arrangements, and the first sample shows them.

@@ -8,10 +8,20 @@
 namespace gpuem {
 namespace {
 
+constexpr int64_t kRecent = 5;
+
+/// The average gain of its last few passes, of which there must be one.
+double pace(const Climb& climb) {
+  const std::vector<double>& trace = climb.trace();
+  const int64_t passes = std::min(kRecent, std::ssize(trace) - 1);
+  return (trace.back() - trace.end()[-1 - passes]) / static_cast<double>(passes);
+}
+
 bool finished(const Entrant& entrant, const Race::Rules& rules) {
   const Climb& climb = *entrant.climb;
   return climb.failed() || climb.within(rules.tolerance) ||
          std::ssize(climb.trace()) > rules.stay ||
+         (std::ssize(climb.trace()) > kRecent && pace(climb) < rules.least_pace) ||
          (!climb.trace().empty() && climb.iterations() >= rules.iterations);
 }
 
@@ -21,14 +31,11 @@ bool ahead(const Entrant& a, const Entrant& b) {
 
 /// Whether it would not catch the leader even if it kept its pace for a long time.
 bool hopeless(const Entrant& entrant, const Entrant& leader) {
-  constexpr int64_t kRecent = 5;
   constexpr double kLongTime = 100;
   const std::vector<double>& trace = entrant.climb->trace();
   if (std::ssize(trace) < 3) return false;
   if (entrant.faults > leader.faults) return std::ssize(trace) > kRecent;
-  const int64_t passes = std::min(kRecent, std::ssize(trace) - 1);
-  const double pace = (trace.back() - trace.end()[-1 - passes]) / static_cast<double>(passes);
-  return trace.back() + kLongTime * pace + 1 < leader.climb->loglik();
+  return trace.back() + kLongTime * pace(*entrant.climb) + 1 < leader.climb->loglik();
 }
 
 /// Whether the means and covariances differ by at most this many standard deviations.
@@ -136,7 +143,12 @@ void Race::run_round(std::vector<Entrant*> running, int passes, const Rules& rul
   for (int pass = 0; pass < passes && !running.empty(); ++pass) {
     run_pass(running);
     if (setting_.progress.cancelled()) break;
-    std::erase_if(running, [&](const Entrant* entrant) { return finished(*entrant, rules); });
+    std::erase_if(running, [&](const Entrant* entrant) {
+      // Faults are found only between rounds, so those of the last may be out of date.
+      const bool behind = entrant != &leader() && entrant->faults <= leader().faults &&
+                          hopeless(*entrant, leader());
+      return behind || finished(*entrant, rules);
+    });
   }
   if (entrants_.size() == 1) return;
   const Summary& summary = rows_.summary();
@@ -175,9 +187,10 @@ void Race::run_rounds(int width, const Rules& rules) {
     if (running.empty()) return;
     run_round(running, entrants_.size() == 1 ? INT32_MAX : rules.round, rules);
     rank();
-    width = std::max(rules.finishers, ceil_div(width, 2));
+    const bool overspent = static_cast<double>(passes_) > rules.spare_passes;
+    width = std::max(overspent ? 1 : rules.finishers, ceil_div(width, 2));
     // Those that stopped early look sound only until they too are run to the end.
-    if (static_cast<double>(passes_) > rules.spare_passes) keep(width);
+    if (overspent) keep(std::max(width, rules.finishers));
   }
 }
 

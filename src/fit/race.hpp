@@ -21,8 +21,9 @@ class Race {
     int round;            // passes between two rankings
     double tolerance;     // a climb within this has finished,
     int64_t iterations;   // as has one with this many in all,
-    int64_t stay;         // or with this many in this race
-    double spare_passes;  // once `passes` is past this, a leader that collapses is not replaced
+    int64_t stay;         // or with this many in this race,
+    double least_pace;    // or one that gains less than this a pass
+    double spare_passes;  // once `passes` is past this, the race narrows to its leader
   };
 
   /// The rows are the setting's, or a sample of them.

@@ -17,6 +17,17 @@ constexpr int kRoundOfFinalists = 5;
 constexpr int kFinishers = 3;
 constexpr int64_t kLongestStayOnSample = 150;
 
+/// The passes on all rows after which a finalist first meets moves.
+constexpr int64_t kLongClimb = 40;
+
+/// Fitting a sample's chance features gains about half a unit for each parameter. A climb that
+/// gains much less in a pass is doing only that, which the next stage would have to undo.
+double overfitting_pace(const Summary& sample, const FitOptions& options) {
+  constexpr double kShare = 0.003;
+  return kShare * static_cast<double>(Frame::size(options.shape(sample))) * sample.weight /
+         static_cast<double>(sample.usable_rows);
+}
+
 /// A race, and the sample that it runs on, if any.
 struct Stage {
   Stage(const Plan::Stage& plan, Setting& setting)
@@ -28,6 +39,7 @@ struct Stage {
               .tolerance = std::max(kRoughly, setting.options.tolerance),
               .iterations = setting.options.max_iterations / (sample ? 2 : 1),
               .stay = sample ? kLongestStayOnSample : INT64_MAX,
+              .least_pace = sample ? overfitting_pace(rows.summary(), setting.options) : -HUGE_VAL,
               .spare_passes = plan.passes} {}
 
   /// Null if all rows are wanted, or if the sample happens to miss most of the usable ones.
@@ -49,6 +61,7 @@ struct Stage {
   const Rows& rows;
   Race race;
   Race::Rules rules;
+  int moves = 0;  // so far
 };
 
 /// Returns how many were tried.
@@ -82,34 +95,63 @@ std::vector<Start> regrow(Stage& stage, int first, int count, Setting& setting) 
   return starts;
 }
 
-void run_moves(Stage& stage, const Plan::Stage& plan, int reserves, Setting& setting) {
-  constexpr double kImprovement = 0.1;
-  constexpr double kOverrun = 4;
+/// Whether moves from the leader are of use. One that is at the iteration limit would pass it.
+bool can_move(const Stage& stage, const Setting& setting) {
+  const Climb& leader = *stage.race.leader().climb;
+  return !setting.progress.cancelled() && leader.iterations() < stage.rules.iterations &&
+         !leader.trace().empty();
+}
+
+/// Races the leader against `count` moves from it. Returns whether that brought a gain.
+bool run_generation(Stage& stage, int count, int regrown, Setting& setting) {
+  // On a sample, a move that only goes on overfitting is no gain.
+  const double improvement = std::max(0.1, 20 * stage.rules.least_pace);
   Race& race = stage.race;
-  for (int tried = 0, failures = 0; failures < plan.patience; tried += plan.moves) {
-    // Moves from a leader that is at the iteration limit would carry it past the limit.
-    const int64_t iterations = race.leader().climb->iterations();
-    if (setting.progress.cancelled() || iterations >= stage.rules.iterations) return;
+  const Climb& leader = *race.leader().climb;
+  const int faults = race.leader().faults;
+  const double loglik = leader.loglik();
+  const int64_t on_samples = leader.iterations() + 1 - std::ssize(leader.trace());
+  for (Start& start : regrow(stage, stage.moves, regrown, setting)) {
+    race.enter(std::move(start), on_samples);
+  }
+  for (Start& start : rearrange(leader.best(), stage.moves + regrown, count - regrown,
+                                stage.rows.summary(), setting)) {
+    race.enter(std::move(start), on_samples);
+  }
+  stage.moves += count;
+  stage.run(kRoundOfStarts);
+  return race.leader().faults < faults || race.leader().climb->loglik() > loglik + improvement;
+}
+
+void run_moves(Stage& stage, const Plan::Stage& plan, int reserves, Setting& setting) {
+  constexpr double kOverrun = 4;
+  for (int failures = 0; failures < plan.patience && can_move(stage, setting);) {
     // A poor optimum is also slow to reach on all rows, so moves that pay may overrun the budget.
     const double allowed = failures == 0 ? kOverrun * plan.passes : plan.passes;
-    if (tried > 0 && static_cast<double>(race.passes()) > allowed) return;
-    race.keep(reserves);
-    const int faults = race.leader().faults;
-    const double loglik = race.leader().climb->loglik();
-    if (race.leader().climb->trace().empty()) return;
-    const int64_t on_samples = iterations + 1 - std::ssize(race.leader().climb->trace());
-    for (Start& start : regrow(stage, tried, plan.regrown, setting)) {
-      race.enter(std::move(start), on_samples);
-    }
-    for (Start& start : rearrange(race.leader().climb->best(), tried + plan.regrown,
-                                  plan.moves - plan.regrown, stage.rows.summary(), setting)) {
-      race.enter(std::move(start), on_samples);
-    }
-    stage.run(kRoundOfStarts);
-    const bool improved =
-        race.leader().faults < faults || race.leader().climb->loglik() > loglik + kImprovement;
-    failures = improved ? 0 : failures + 1;
+    if (stage.moves > 0 && static_cast<double>(stage.race.passes()) > allowed) return;
+    stage.race.keep(reserves);
+    failures = run_generation(stage, plan.moves, plan.regrown, setting) ? 0 : failures + 1;
   }
+}
+
+/// A climb that drags on often has two components on one cluster, which a sample could not show.
+/// So it meets moves on all rows, at intervals that double.
+void run_with_moves(Stage& stage, const Plan& plan, Setting& setting) {
+  const int count = std::min(2, plan.most_at_once);
+  Race::Rules& rules = stage.rules;
+  const auto drags_on = [&] {
+    const Climb& leader = *stage.race.leader().climb;
+    return std::ssize(leader.trace()) > rules.stay && !leader.within(rules.tolerance);
+  };
+  rules.stay = kLongClimb;
+  stage.run(kRoundOfFinalists);
+  rules.finishers = 1;
+  while (can_move(stage, setting) && drags_on()) {
+    stage.race.keep(1);
+    rules.stay *= 2;
+    run_generation(stage, count, setting.options.components > 2 ? count / 2 : 0, setting);
+  }
+  rules.stay = INT64_MAX;
 }
 
 /// Whether the larger table has values far beyond those of the sample.
@@ -178,13 +220,18 @@ Fit search(Setting& setting) {
   auto stage = std::make_unique<Stage>(plan.stages.front(), setting);
   const int starts = run_starts(*stage, plan, setting);
   run_moves(*stage, plan.stages.front(), plan.reserves, setting);
+  const bool moves = plan.stages.front().moves > 0;
   for (auto next = plan.stages.begin() + 1; stage->sample && !setting.progress.cancelled();
        ++next) {
     auto larger = std::make_unique<Stage>(*next, setting);
-    promote(*stage, *larger, next->entrants, plan.stages.front().moves > 0, setting);
+    promote(*stage, *larger, next->entrants, moves, setting);
     stage = std::move(larger);
-    stage->run(kRoundOfFinalists);
-    run_moves(*stage, *next, plan.reserves, setting);
+    if (!stage->sample && moves && next->moves == 0) {
+      run_with_moves(*stage, plan, setting);
+    } else {
+      stage->run(kRoundOfFinalists);
+      run_moves(*stage, *next, plan.reserves, setting);
+    }
   }
   Fit fit = finish(*stage, setting);
   fit.starts = starts;

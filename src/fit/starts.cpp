@@ -55,7 +55,7 @@ int drawn_before(int number, bool spread_out) {
 /// The rows that may become centres: all, or as many as take a few tens of megabytes to unpack.
 Selection candidates(const Summary& summary, const FitOptions& options) {
   constexpr int64_t kValues = int64_t{1} << 22;
-  constexpr int64_t kRowsOfComponent = 200;
+  constexpr int64_t kRowsOfComponent = 32;
   const int64_t enough =
       std::max(kValues / (summary.dimension() + 8), kRowsOfComponent * options.components);
   const int64_t stride = std::max<int64_t>(1, summary.usable_rows / enough);

@@ -131,6 +131,26 @@ BACKEND_TEST_CASE("A start chosen on a sample reaches the optimum of the whole t
   CHECK(result.report.iterations >= std::ssize(result.trace));
 }
 
+BACKEND_TEST_CASE("A cluster that a sample hides is found on the whole table", "[fit]") {
+  Matrix table = normal_table(40'000, 6, 2);
+  for (int64_t i = 0; i < 400; ++i) table(i, 0) = 2.5 + 0.7 * table(i, 0);
+  Mixture truth(2, 6);
+  truth.weights = {0.99, 0.01};
+  truth.means(1, 0) = 2.5;
+  for (int j = 0; j < 6; ++j) truth.covariance(0, j, j) = truth.covariance(1, j, j) = 1;
+  const Data data(table, device);
+  const Fit result = fit(data, 2);
+  check_sound(result);
+  // Chance gives the small cluster several optima, a few units apart. Missing it costs 25.
+  CHECK(result.report.loglik > fit(data, 2, starting_at(truth)).report.loglik - 5);
+
+  FitOptions limited;
+  limited.max_iterations = 100;
+  const Fit cut = fit(data, 2, limited);
+  CHECK(cut.report.iterations <= 100);
+  CHECK(difference(cut.report.loglik, loglik(data, cut.model)) < 1e-12);
+}
+
 BACKEND_TEST_CASE("A converged fit is within the tolerance of where it was heading",
                   "[fit][long]") {
   const int32_t accelerate = GENERATE(0, 1);

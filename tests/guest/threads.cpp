@@ -133,6 +133,19 @@ BACKEND_TEST_CASE("Every result has the same bits with any number of threads", "
   }
 }
 
+BACKEND_TEST_CASE("Threads that share the host's part of large models change no bit", "[threads]") {
+  Random random(1);
+  Matrix table(60, 700);
+  for (double& value : table.values) value = random.normal();
+  const Data data(table, device);
+  FitOptions options = short_fit();
+  options.covariance = GPUEM_DIAGONAL;
+  options.ridge = 20;  // which keeps the components wide, and the steps short enough to accelerate
+  const auto trace = [&](int32_t threads) { return fit(data, 12, options, Call(threads)).trace; };
+  const Vector expected = trace(1);
+  for (const int32_t threads : {2, 7}) CHECK((trace(threads) == expected));
+}
+
 BACKEND_TEST_CASE("Separate handles work from many threads at once", "[threads]") {
   const auto work = [&](int caller) {
     return results(threaded_problem(caller), device, kPrecisions[caller % 2], 2);
