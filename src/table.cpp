@@ -20,6 +20,7 @@ void Summary::append(const Summary& next) {
   weight += next.weight;
   any_positive_weight = any_positive_weight || next.any_positive_weight;
   for (std::size_t j = 0; j < columns.size(); ++j) columns[j].merge(next.columns[j]);
+  if (next.companions.empty()) return;
   for (std::size_t i = 0; i < companions.size(); ++i) companions[i] |= next.companions[i];
 }
 

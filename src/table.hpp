@@ -105,7 +105,7 @@ struct Summary {
     return ((companions[a * mask_words(dimension()) + b / 32] >> (b % 32)) & 1U) != 0;
   }
 
-  /// Takes in the summary of the rows that follow these.
+  /// Takes in the summary of the rows that follow these. Either may do without companions.
   void append(const Summary& next);
 };
 

@@ -16,11 +16,10 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 class Patterns {
  public:
   Patterns(const Scan& scan, Team& team) : scan_(scan) {
-    const int key_bits = std::min(scan.summary.dimension() + 1, 60);
-    // More slots than keys; and many more if that is cheap, so that few searches take a second
-    // step.
-    const int64_t rows = scan.summary.rows;
-    examples_.resize(std::min(rows + rows / 2 + 1, int64_t{4} << key_bits));
+    const int64_t keys = int64_t{1} << std::min(scan.summary.dimension() + 1, 40);
+    const int64_t ample = scan.summary.rows + scan.summary.rows / 2 + 1;
+    direct_ = keys <= ample && scan.key_words == 1;
+    examples_.resize(direct_ ? keys : ample);
     numbers_.resize(examples_.size());
     const Chunks chunks = Chunks::of(std::ssize(examples_), 1);
     team.run(chunks.count, 10.0 * chunks.rows, [&](int64_t chunk, int) {
@@ -34,12 +33,12 @@ class Patterns {
   /// The slot of the row's key, which this adds if it is new.
   int64_t find(int64_t row) {
     const Key key = scan_.key(row);
-    for (int64_t slot = home(key);; slot = slot + 1 == std::ssize(examples_) ? 0 : slot + 1) {
-      const std::atomic_ref example(examples_[slot]);
-      int64_t other = example.load(kRelaxed);
-      if (other == kEmpty && example.compare_exchange_strong(other, row, kRelaxed)) return slot;
-      if (other == row || same(key, scan_.key(other))) return slot;
+    if (direct_) {
+      const std::atomic_ref example(examples_[key[0]]);
+      if (example.load(kRelaxed) == kEmpty) example.store(row, kRelaxed);
+      return key[0];
     }
+    return search(key, row);
   }
 
   [[nodiscard]] int64_t example(int64_t slot) const { return examples_[slot]; }
@@ -47,6 +46,15 @@ class Patterns {
 
  private:
   static constexpr int64_t kEmpty = -1;
+
+  int64_t search(Key key, int64_t row) {
+    for (int64_t slot = home(key);; slot = slot + 1 == std::ssize(examples_) ? 0 : slot + 1) {
+      const std::atomic_ref example(examples_[slot]);
+      int64_t other = example.load(kRelaxed);
+      if (other == kEmpty && example.compare_exchange_strong(other, row, kRelaxed)) return slot;
+      if (other == row || same(key, scan_.key(other))) return slot;
+    }
+  }
 
   static bool same(Key a, Key b) {
     std::uint32_t different = 0;
@@ -62,6 +70,7 @@ class Patterns {
   }
 
   const Scan& scan_;
+  bool direct_;               // whether there is a slot for every key
   Buffer<int64_t> examples_;  // a row with the key
   Buffer<std::uint32_t> numbers_;
 };
@@ -149,7 +158,8 @@ Grouping group_rows(const Scan& scan, Team& team) {
         (has_bit(scan.key(row), columns) ? idle_buckets : 0) + scan.observed[row];
     const std::uint32_t number =
         any_shared ? patterns.number(patterns.find(row)).load(kRelaxed) : 0;
-    return number >= kShared ? number - kShared : bucket;
+    // A branch here could not be predicted.
+    return bucket + (number / kShared) * (number - kShared - bucket);
   };
   grouping.group_of_row.resize(scan.summary.rows);
   const Chunks chunks = Chunks::of(scan.summary.rows, 4);

@@ -28,6 +28,7 @@ HWY_BEFORE_NAMESPACE();
 #include "cpu/simd/pull.hpp"
 #include "cpu/simd/scatter.hpp"
 #include "cpu/simd/softmax.hpp"
+#include "cpu/simd/summary.hpp"
 #include "cpu/simd/whiten.hpp"
 
 HWY_AFTER_NAMESPACE();
@@ -45,6 +46,7 @@ Kernels kernels() {
           .lanes = kLanes<double>,
           .f32 = dense_kernels<float>(),
           .f64 = dense_kernels<double>(),
+          .summarise = summarise,
           .softmax = softmax,
           .solve_blocks = solve_blocks,
           .add_blocks = add_blocks,

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "cpu/layout.hpp"
+#include "table.hpp"
 
 namespace gpuem::cpu {
 
@@ -199,6 +200,10 @@ struct Kernels {
   int lanes;  // of f64
   DenseKernels<float> f32;
   DenseKernels<double> f64;
+
+  /// Also adds `mark` to the marks of the rows that have a value. The values are followed by NaN.
+  ColumnSummary (*summarise)(const double* values, const double* weights, int rows,
+                             std::uint64_t mark, std::uint64_t* marks);
 
   /// Returns the rows' weighted log-likelihood.
   double (*softmax)(const Softmax& rows);

@@ -74,8 +74,14 @@ void write_row(const double* cells, const Group& group, int64_t row, Layout<T>& 
   if (group.route == Route::kMissingSide) {
     for (int j = 0; j < group.width(); ++j) values[j * at.stride] = static_cast<T>(cells[j]);
     for (int j = 0; j < group.gaps; ++j) values[listed[j] * at.stride] = 0;
-  } else {
-    for (int j = 0; j < group.observed; ++j) values[j * at.stride] = static_cast<T>(cells[held[j]]);
+  } else if (group.observed > 0) {
+    // Writing a short row's last value again costs less than a loop whose end is a surprise.
+    constexpr int kShortRow = 8;
+    const int turns = std::max(group.observed, std::min(layout.groups.columns, kShortRow));
+    for (int turn = 0; turn < turns; ++turn) {
+      const int j = std::min(turn, group.observed - 1);
+      values[j * at.stride] = static_cast<T>(cells[held[j]]);
+    }
   }
 }
 

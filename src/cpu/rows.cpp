@@ -101,7 +101,7 @@ std::unique_ptr<Rows> hold(const Table& table, Scan scan, const Kernels& kernels
 
 std::unique_ptr<Rows> make_rows(const Table& table, Type precision, const Kernels& kernels,
                                 Team& team) {
-  Scan scan = scan_table(table, team);
+  Scan scan = scan_table(table, kernels, team);
   return precision == Type::kF32 ? hold<float>(table, std::move(scan), kernels, team)
                                  : hold<double>(table, std::move(scan), kernels, team);
 }

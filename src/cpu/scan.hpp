@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "cpu/kernels.hpp"
 #include "memory.hpp"
 #include "table.hpp"
 #include "team.hpp"
@@ -26,7 +27,7 @@ struct Scan {
   [[nodiscard]] Key key(int64_t row) const { return Key(keys).subspan(row * key_words, key_words); }
 };
 
-Scan scan_table(const Table& table, Team& team);
+Scan scan_table(const Table& table, const Kernels& kernels, Team& team);
 
 inline constexpr int kMostRowsPerReading = 256;
 

@@ -39,7 +39,8 @@ std::set<gpuem::cpu::Route> routes(const Problem& problem) {
   gpuem::Team team(1);
   const gpuem::Table table = table_of(problem);
   const auto layout = cpu::pack_rows<double>(
-      table, cpu::group_rows(cpu::scan_table(table, team), team), true, team);
+      table, cpu::group_rows(cpu::scan_table(table, cpu::supported_kernels().back(), team), team),
+      true, team);
   std::set<cpu::Route> taken;
   for (const cpu::Group& group : layout.groups.list) {
     if (!group.idle) taken.insert(group.route);
