@@ -125,7 +125,7 @@ class MatrixRow : public BlockRow<kShared> {
 
   __device__ __forceinline__ MatrixRow(const Scoring& scoring, int64_t row)
       : Row(scoring, row),
-        observed_side_(on_observed_side(observed_, columns_)),
+        observed_side_(observed_ <= gaps()),
         size_(observed_side_ ? observed_ : gaps()),
         block_(observed_side_ ? order_ : gap_columns()),
         z_(values_ + Row::scratch_size(columns_)),

@@ -84,11 +84,6 @@ GPUEM_HOST_DEVICE int64_t gaps_before(const Segment& segment, int columns) {
   return int64_t{segment.slot} * columns - segment.values;
 }
 
-/// A row of its own factors the block of its observed columns, unless its gaps are fewer.
-GPUEM_HOST_DEVICE bool on_observed_side(int observed, int columns) {
-  return 2 * observed <= columns;
-}
-
 /// Blocks up to this order are factored in registers.
 inline constexpr int kLargestSmallBlock = 128;
 
@@ -96,7 +91,15 @@ inline constexpr int kLargestSmallBlock = 128;
 constexpr int block_capacity(int order) {
   if (order <= 12) return round_up(order, 2);
   if (order <= 32) return round_up(order, 4);
-  return round_up(order, order <= 64 ? 16 : 32);
+  if (order <= 48) return round_up(order, 8);
+  return round_up(order, order <= 96 ? 16 : 32);
+}
+
+/// A row of its own factors the block of its observed columns, unless that of its gaps is smaller.
+/// Where much padding makes them equal, the first takes less memory.
+constexpr bool on_observed_side(int observed, int columns) {
+  const int gaps = columns - observed;
+  return observed <= gaps || (gaps > 32 && block_capacity(observed) == block_capacity(gaps));
 }
 
 /// An array in the rows' precision, for kernels that gain nothing from knowing which it is.

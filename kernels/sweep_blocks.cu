@@ -224,8 +224,9 @@ void launch(const Blocks& blocks, const Segment& piece, Sweep sweep, cudaStream_
       return launch<block_capacity(kCapacity + 1)>(blocks, piece, sweep, stream);
     }
   }
-  // The smallest square that keeps a thread's share to 8 x 8.
-  constexpr int kSide = static_cast<int>(std::bit_ceil<unsigned>(ceil_div(kCapacity, 8)));
+  // The smallest square that keeps a thread's share to 12 x 12. That takes all its registers, but a
+  // larger square would pass more through shared memory, and split the sectors of the sums.
+  constexpr int kSide = static_cast<int>(std::bit_ceil<unsigned>(ceil_div(kCapacity, 12)));
   constexpr int kSteps = kCapacity / kSide;
   auto kernel = sweep_kernel<kSide, kSteps, Sweep::kScore>;
   if (sweep == Sweep::kSolve) kernel = sweep_kernel<kSide, kSteps, Sweep::kSolve>;

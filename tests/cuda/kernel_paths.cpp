@@ -137,17 +137,17 @@ TEST_CASE("Rows with their own pattern in a narrow table", "[gpu][paths]") {
 
 TEST_CASE("Every block size on both sides of a wide table", "[gpu][paths]") {
   skip_without_gpu();
-  const Recipe recipe{.rows = 700, .columns = 265, .components = 2, .separation = 1, .variety = 0};
+  const Recipe recipe{.rows = 750, .columns = 300, .components = 2, .separation = 1, .variety = 0};
   Problem problem = generate(recipe);
   Random random(3);
   std::set<int> expected;
   int64_t row = 0;
-  for (int order = 1; order <= 132; order += order < 32 ? 1 : 14) {
+  for (int order = 1; order <= 136; order += order < 32 ? 1 : 7) {
     expected.insert(gpuem::kernels::block_capacity(order));
     thin_row(problem.table, row++, order, random);
     thin_row(problem.table, row++, recipe.columns - order, random);
   }
-  REQUIRE(expected.size() == 16);  // one kernel each, and the last factored in memory
+  REQUIRE(expected.size() == 18);  // one kernel each, and the last factored in memory
   check_against_oracle(recipe, problem, [&](const Plan& plan) {
     CHECK(capacities(plan, Kind::kMissingSide) == expected);
     CHECK(capacities(plan, Kind::kObservedSide) == expected);
@@ -156,7 +156,7 @@ TEST_CASE("Every block size on both sides of a wide table", "[gpu][paths]") {
 
 TEST_CASE("Blocks so large that cuSOLVER factors them", "[gpu][paths]") {
   skip_without_gpu();
-  const Recipe recipe{.rows = 800, .columns = 390, .components = 1, .separation = 1, .variety = 0};
+  const Recipe recipe{.rows = 850, .columns = 420, .components = 1, .separation = 1, .variety = 0};
   Problem problem = generate(recipe);
   Random random(3);
   const int order = gpuem::kernels::kLargestCholesky + 1;

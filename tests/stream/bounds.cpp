@@ -99,7 +99,7 @@ BACKEND_TEST_CASE("Calls stay within the memory limit", "[stream][memory]") {
 BACKEND_TEST_CASE("Rows with patterns of their own take little more than the table",
                   "[stream][memory]") {
   const auto [columns, missing] =
-      GENERATE(table<int64_t, double>({{3, 0.1}, {24, 0.45}, {67, 0.5}, {67, 0.9}}));
+      GENERATE(table<int64_t, double>({{3, 0.1}, {24, 0.45}, {67, 0.5}, {67, 0.9}, {195, 0.49}}));
   const Recipe recipe{
       .rows = 200'000 / columns, .columns = columns, .components = 1, .missing = missing};
   INFO(recipe);
