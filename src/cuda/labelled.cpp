@@ -18,7 +18,7 @@ using namespace kernels;
 
 class LabelSums {
  public:
-  LabelSums(int64_t rows, Shape shape, const Queue& queue, std::size_t workspace_bytes)
+  LabelSums(int64_t rows, Shape shape, const Queue& queue)
       : queue_(queue),
         totals_{shape, nullptr},
         partials_{{1, 1, shape.columns, shape.structure}, nullptr},
@@ -26,7 +26,8 @@ class LabelSums {
     // The gather needs a few columns of a batch to fit in L2.
     constexpr int64_t kMostRows = 1 << 20;
     const int64_t d = shape.columns;
-    const auto room = static_cast<int64_t>(workspace_bytes / (sizeof(double) * (d + 6)));
+    const auto room =
+        static_cast<int64_t>(queue.device().workspace_bytes / (sizeof(double) * (d + 6)));
     batch_rows_ = static_cast<int>(std::min({rows, kMostRows, std::max<int64_t>(room, 256)}));
 
     // Enough warps for a few waves, but no piece whose sums would outweigh its rows.
@@ -148,8 +149,7 @@ bool DeviceRows::label_moments(const Assignment& labels, double* centres, const 
   for (const Chunk& chunk : chunks_) {
     chunks.push_back({chunk.slots, chunk.segments.front(), labels, moments.shape.components});
   }
-  LabelSums sums(summary_.rows, moments.shape, queue,
-                 std::min(context.workspace_bytes, queue.device().workspace_bytes));
+  LabelSums sums(summary_.rows, moments.shape, queue);
   if (!sums.find_centres(chunks)) return false;
   for (const Labelled& rows : chunks) sums.add(rows);
   sums.deliver(centres, moments, context);

@@ -36,8 +36,7 @@ Bootstrap::Bootstrap(const Data& data, const Model& model, int64_t replicates,
 
 gpuem_bootstrap_info Bootstrap::info() const {
   Call call;
-  gpuem_bootstrap_info info;
-  gpuem_bootstrap_info_init(&info, sizeof info);
+  auto info = initialised(gpuem_bootstrap_info_init);
   call.check(gpuem_bootstrap_describe(get(), &info, &call));
   return info;
 }

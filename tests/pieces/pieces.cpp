@@ -32,8 +32,7 @@ void Totals::merge(const Vector& exported) const {
 
 gpuem_statistics_info Totals::info() const {
   Call call;
-  gpuem_statistics_info info;
-  gpuem_statistics_info_init(&info, sizeof info);
+  auto info = initialised(gpuem_statistics_info_init);
   call.check(gpuem_statistics_describe(get(), &info, &call));
   return info;
 }

@@ -6,13 +6,6 @@
 namespace test {
 namespace {
 
-template <class Struct>
-Struct initialised(void (*init)(Struct*, size_t)) {
-  Struct value;
-  init(&value, sizeof value);
-  return value;
-}
-
 std::shared_ptr<gpuem_data> create(const gpuem_array& values, const gpuem_data_options& options,
                                    Call& call) {
   gpuem_data* data = nullptr;

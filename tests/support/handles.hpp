@@ -9,6 +9,13 @@
 
 namespace test {
 
+template <class Struct>
+Struct initialised(void (*init)(Struct*, size_t)) {
+  Struct value;
+  init(&value, sizeof value);
+  return value;
+}
+
 /// What the wrappers throw when a call fails. `what()` is the library's message.
 struct Failure : std::runtime_error {
   Failure(gpuem_status status, const char* message) : runtime_error(message), status(status) {}
