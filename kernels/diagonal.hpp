@@ -143,13 +143,28 @@ struct Features {
   [[nodiscard]] GPUEM_HOST_DEVICE int parts() const { return single ? 3 : 1; }
 };
 
-/// In f32, the largest |y| whose features are finite, and what the coefficients are multiplied by.
+/// In f32, the largest |y| whose features are finite, and what the coefficients of scores and of
+/// bounds are multiplied by.
 inline constexpr double kFarthest = 255;
 inline constexpr double kCoefficientScale = 256;
+inline constexpr double kBoundScale = 16;
 
-/// Fills the lines x pitch coefficients, and the softmax's priors and constants.
+/// The places of the components among coefficients, priors and sums: first those that are
+/// multiplied, and then any that are screened (diagonal_panels.hpp).
+struct Partition {
+  [[nodiscard]] GPUEM_HOST_DEVICE int component(int place) const {
+    return order == nullptr ? place : order[place];
+  }
+
+  int multiplied;
+  const int* order;  // null if none is screened
+};
+
+/// Fills the lines x pitch coefficients, and the softmax's priors and constants. Those of a
+/// screened component give an upper bound on its log-density, even from their high parts alone.
 void find_coefficients(const DiagonalMixtures& mixtures, const Features& features,
-                       void* coefficients, const Softmax& softmax, cudaStream_t stream);
+                       const Partition& partition, void* coefficients, const Softmax& softmax,
+                       cudaStream_t stream);
 
 /// Fills the lines x slots features of the batch, and adds to its baselines.
 void find_features(const DiagonalPass& pass, const Features& features, void* lines,
@@ -165,11 +180,12 @@ void add_split_products(const float* products, int groups, const Features& featu
 struct Trust {
   double least_mass;      // of a component with a positive weight
   double most_magnitude;  // of E[1 + y^2] over the new variance of y
-  double* doubt;          // otherwise raised to the magnitude found, or to infinity
+  double* doubts;  // otherwise the component's is raised to the magnitude found, or to infinity
 };
 
 /// Turns the sums of features, which are too large by `scale`, into moments.
-void centre_sums(const Mixtures& mixtures, const Features& features, const double* sums,
-                 double scale, const Trust& trust, const Statistics& totals, cudaStream_t stream);
+void centre_sums(const Mixtures& mixtures, const Features& features, const Partition& partition,
+                 const double* sums, double scale, const Trust& trust, const Statistics& totals,
+                 cudaStream_t stream);
 
 }  // namespace gpuem::kernels

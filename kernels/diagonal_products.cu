@@ -125,16 +125,39 @@ __global__ void __launch_bounds__(kStripThreads)
   }
 }
 
-/// A block owns a component.
+/// What a value adds to a score, for each kind of feature.
+struct Coefficients {
+  __device__ Coefficients(double mean, double precision, double peak)
+      : of{precision * mean, -precision / 2, peak - precision * (1 + mean * mean) / 2} {}
+
+  /// Never less than the true ones add, though each number of the products is rounded to fp16.
+  static __device__ Coefficients bounding(double mean, double precision, double peak) {
+    constexpr double kLargestMagnitude = 256;  // a wider component has a higher density
+    constexpr double kRounding = 0x1.4p-11;
+    mean = fmin(fmax(mean, -kFarthest), kFarthest);
+    precision = fmin(precision, kLargestMagnitude / (1 + mean * mean));
+    Coefficients result(mean, precision, peak);
+    result.of[1] += 2 * kRounding * precision;
+    result.of[2] += kRounding * (precision * (3 + mean * mean) + fabs(result.of[2]));
+    return result;
+  }
+
+  double of[3];
+};
+
+/// A block owns a place.
 __global__ void __launch_bounds__(kThreads)
-    coefficients_kernel(DiagonalMixtures mixtures, Features features, void* out, Softmax softmax) {
-  const int c = blockIdx.x;
+    coefficients_kernel(DiagonalMixtures mixtures, Features features, Partition partition,
+                        void* out, Softmax softmax) {
+  const int place = blockIdx.x;
+  const int c = partition.component(place);
+  const bool bounds = place >= partition.multiplied;
   const int each = features.count / mixtures.shape.columns;
   const auto store = [&](int line, double value) {
-    const int64_t at = int64_t{line} * features.pitch + c;
+    const int64_t at = int64_t{line} * features.pitch + place;
     if (!features.single) return void(static_cast<double*>(out)[at] = value);
     const int64_t part = int64_t{features.count} * features.pitch;
-    const Split split({{static_cast<float>(value * kCoefficientScale)}});
+    const Split split({{static_cast<float>(value * (bounds ? kBoundScale : kCoefficientScale))}});
     auto* const halves = static_cast<__half*>(out) + at;
     halves[0] = split.low.at[0];
     halves[part] = halves[2 * part] = split.high.at[0];
@@ -145,20 +168,22 @@ __global__ void __launch_bounds__(kThreads)
     const double variance = mixtures.covariance(c)[j];
     const double mean = (mixtures.mean(c)[j] - centre) * scale;
     const double precision = 1 / (variance * scale * scale);
-    const double constant =
-        (mixtures.baseline(j) - kLog2Pi - log(variance) - precision * (1 + mean * mean)) / 2;
-    store(each * j, precision * mean);
-    store(each * j + 1, -precision / 2);
+    const double peak = (mixtures.baseline(j) - kLog2Pi - log(variance)) / 2;
+    const Coefficients own = bounds ? Coefficients::bounding(mean, precision, peak)
+                                    : Coefficients(mean, precision, peak);
+    store(each * j, own.of[0]);
+    store(each * j + 1, own.of[1]);
     if (each == 3) {
-      store(each * j + 2, constant);
+      store(each * j + 2, own.of[2]);
     } else {
-      constants += constant;
+      constants += own.of[2];
     }
   }
   constants = block_sum(constants);
   if (threadIdx.x != 0) return;
-  softmax.constants.store(c, constants);
-  softmax.priors.store(c, constants + mixtures.log_weight(c));
+  softmax.constants.store(place, constants);
+  const bool weighted = !bounds || mixtures.weight(c) == 0;
+  softmax.priors.store(place, constants + (weighted ? mixtures.log_weight(c) : 0));
 }
 
 /// A block owns a warp's worth of sums, and its warps take turns at the groups.
@@ -183,14 +208,15 @@ __global__ void __launch_bounds__(kThreads)
   sums[at] += sum;
 }
 
-__global__ void centre_kernel(Mixtures mixtures, Features features, const double* sums,
-                              double scale, Trust trust, Statistics totals) {
+__global__ void centre_kernel(Mixtures mixtures, Features features, Partition partition,
+                              const double* sums, double scale, Trust trust, Statistics totals) {
   const int columns = mixtures.shape.columns;
   const int each = features.count / columns;
-  for_each(int64_t{mixtures.shape.all_components()} * columns, [&](int64_t at) {
-    const auto c = static_cast<int>(at / columns);
+  for_each(int64_t{partition.multiplied} * columns, [&](int64_t at) {
+    const auto place = static_cast<int>(at / columns);
+    const int c = partition.component(place);
     const auto j = static_cast<int>(at % columns);
-    const auto sum = [&](int line) { return sums[int64_t{line} * features.pitch + c] / scale; };
+    const auto sum = [&](int line) { return sums[int64_t{line} * features.pitch + place] / scale; };
     const Standard standard = features.standards[j];
     const double unit = 1 / standard.scale;
     const double mean = (mixtures.mean(c)[j] - standard.centre) * standard.scale;
@@ -212,7 +238,7 @@ __global__ void centre_kernel(Mixtures mixtures, Features features, const double
                                  : HUGE_VAL;
     if (magnitude < trust.most_magnitude) return;
     // Positive doubles are ordered as their bits are.
-    atomicMax(reinterpret_cast<long long*>(trust.doubt), __double_as_longlong(magnitude));
+    atomicMax(reinterpret_cast<long long*>(trust.doubts + c), __double_as_longlong(magnitude));
   });
 }
 
@@ -224,9 +250,10 @@ dim3 feature_grid(const DiagonalPass& pass) {
 }  // namespace
 
 void find_coefficients(const DiagonalMixtures& mixtures, const Features& features,
-                       void* coefficients, const Softmax& softmax, cudaStream_t stream) {
+                       const Partition& partition, void* coefficients, const Softmax& softmax,
+                       cudaStream_t stream) {
   coefficients_kernel<<<mixtures.shape.all_components(), kThreads, 0, stream>>>(
-      mixtures, features, coefficients, softmax);
+      mixtures, features, partition, coefficients, softmax);
 }
 
 void find_features(const DiagonalPass& pass, const Features& features, void* lines,
@@ -253,11 +280,12 @@ void add_split_products(const float* products, int groups, const Features& featu
       products, groups, features, sums);
 }
 
-void centre_sums(const Mixtures& mixtures, const Features& features, const double* sums,
-                 double scale, const Trust& trust, const Statistics& totals, cudaStream_t stream) {
-  const int64_t cells = int64_t{mixtures.shape.all_components()} * mixtures.shape.columns;
-  centre_kernel<<<blocks_for(cells), kThreads, 0, stream>>>(mixtures, features, sums, scale, trust,
-                                                            totals);
+void centre_sums(const Mixtures& mixtures, const Features& features, const Partition& partition,
+                 const double* sums, double scale, const Trust& trust, const Statistics& totals,
+                 cudaStream_t stream) {
+  const int64_t cells = int64_t{partition.multiplied} * mixtures.shape.columns;
+  centre_kernel<<<blocks_for(cells), kThreads, 0, stream>>>(mixtures, features, partition, sums,
+                                                            scale, trust, totals);
 }
 
 }  // namespace gpuem::kernels

@@ -213,6 +213,13 @@ struct alignas(kVectorBytes) Term {
     slope = finite(-2 * mean.lost * precision);
   }
 
+  /// Adds all but the constant.
+  template <bool kGaps>
+  [[nodiscard]] __device__ __forceinline__ T add_square(Cell<T, kGaps> cell, T sum) const {
+    const T z = cell.from(centre);
+    return fma(z, kSingle<T> ? fma(z, precision, slope) : z * precision, sum);
+  }
+
   T centre;
   T precision;
   T constant;
@@ -239,9 +246,8 @@ class Scorer {
 #pragma unroll
         for (int i = 0; i < kLanes<T>; ++i) {
           const Cell<T, kGaps> cell(x.at[i]);
-          const T z = cell.from(term.centre);
           T& sum = sums_[k].at[i];
-          sum = fma(z, kSingle<T> ? fma(z, term.precision, term.slope) : z * term.precision, sum);
+          sum = term.add_square(cell, sum);
           if (kGaps) sum = fma(cell.observed, term.constant, sum);
         }
       }

@@ -1,10 +1,9 @@
 // The scores of diagonal components in the product form, and the part of the softmax within a
-// panel.
+// panel. Or, from the high parts alone, the bounds of screened ones.
 //
 // A block keeps one panel's coefficients in shared memory, and each group of its warps takes 64
 // rows at a time. Neighbouring blocks take the other panels of the same rows, so reads hit L2.
 // Tensor cores bound it.
-#include <cstdlib>
 #include <numbers>
 
 #include "diagonal_panels.hpp"
@@ -29,11 +28,11 @@ struct Parameters {
   const __half* coefficients;
   const float* priors;
   int columns;
-  int components;
+  int count;  // of the panels
   int slots;
 };
 
-template <int kBlocks, int kKinds>
+template <int kBlocks, int kKinds, bool kBounds>
 class Scores {
  public:
   __device__ __forceinline__ Scores(const Parameters& pass, Coefficients* coefficients,
@@ -41,27 +40,29 @@ class Scores {
       : pass_(pass),
         coefficients_(coefficients),
         priors_(priors),
-        panel_(static_cast<int>(blockIdx.x) % pass.panels.count),
+        panel_(static_cast<int>(blockIdx.x) % pass.count),
         steps_(pass.panels.columns / kGroupDepth) {}
 
   __device__ __forceinline__ void run() const {
     arrange();
     Team{0, kGroups * kGroupThreads}.publish();
-    const int stride = static_cast<int>(gridDim.x) / pass_.panels.count * kGroups * kGroupOrder;
-    int row = (static_cast<int>(blockIdx.x) / pass_.panels.count * kGroups * kGroupWarps +
-               uniform_warp_id()) *
-              kTileRows;
-    Loaded loaded = load(row, 0);
+    const int stride = static_cast<int>(gridDim.x) / pass_.count * kGroups * kGroupOrder;
+    int row =
+        (static_cast<int>(blockIdx.x) / pass_.count * kGroups * kGroupWarps + uniform_warp_id()) *
+        kTileRows;
+    const int first_step = kBounds ? steps_ - 1 : 0;
+    Loaded loaded = load(row, first_step);
     for (; row - row % kGroupOrder < pass_.slots; row += stride) {
       const int columns = pass_.panels.columns;
       if (lane_id() == 0 && row + stride < pass_.slots)
         fetch_to_l2(pass_.panels.values + int64_t{row + stride} * columns, kTileRows * columns);
       // The large terms come last, since each addition truncates the sum.
       GroupSums sums[kBlocks] = {};
-      for (int step = 0; step < steps_; ++step)
+      for (int step = 0; !kBounds && step < steps_; ++step)
         add<true>(sums, loaded, step, row, min(step + 1, steps_ - 1));
       for (int step = steps_ - 1; step >= 0; --step)
-        add<false>(sums, loaded, step, step > 0 ? row : row + stride, max(step - 1, 0));
+        add<false>(sums, loaded, step, step > 0 ? row : row + stride,
+                   step > 0 ? step - 1 : first_step);
       if (row < pass_.slots) finish(sums, row);
     }
   }
@@ -86,18 +87,19 @@ class Scores {
         const int j =
             matrix / (kBlocks * kKinds) * kGroupDepth + at % 2 * kBlockColumns + lane_t() + 4 * e;
         const int64_t line = j * kKinds + matrix / kBlocks % kKinds;
-        return j < pass_.columns && c < pass_.components
+        return j < pass_.columns && c < pass_.panels.components
                    ? __ldg(pass_.coefficients + offset + line * pass_.features.pitch + c)
                    : __half{};
       };
-      coefficients_[matrix].low.lines[at % 16][lane_id()] = word_of({entry(0, 0), entry(0, 1)});
+      if (!kBounds)
+        coefficients_[matrix].low.lines[at % 16][lane_id()] = word_of({entry(0, 0), entry(0, 1)});
       coefficients_[matrix].high.lines[at % 16][lane_id()] =
           word_of({entry(part, 0), entry(part, 1)});
     }
     const int k = static_cast<int>(threadIdx.x);
     if (k >= kBlocks * kGroupOrder) return;
-    priors_[k] =
-        first + k < pass_.components ? pass_.priors[first + k] * std::numbers::log2e : -HUGE_VAL;
+    priors_[k] = first + k < pass_.panels.components ? pass_.priors[first + k] * std::numbers::log2e
+                                                     : -HUGE_VAL;
   }
 
   /// Warps past the end repeat the last tile, as a product needs the whole group.
@@ -143,38 +145,89 @@ class Scores {
   }
 
   /// The lane has rows 2g and 2g + 1, and components t + 4u.
-  __device__ __forceinline__ void finish(GroupSums (&sums)[kBlocks], int row) const {
-    constexpr auto kUnit = static_cast<float>(std::numbers::log2e / kCoefficientScale);
-    const auto term = [&](int u, int half) -> float& {
-      return sums[u / 16][u % 16 / 2 * 4 + 2 * half + u % 2];
-    };
-    const auto in_row = [](Pair<float>& pair, auto combine) {
+  static __device__ __forceinline__ float& term(GroupSums (&sums)[kBlocks], int u, int half) {
+    return sums[u / 16][u % 16 / 2 * 4 + 2 * half + u % 2];
+  }
+
+  template <class T, class Combine>
+  static __device__ __forceinline__ void in_row(Pair<T>& pair, Combine combine) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        pair.at[i % 2] =
-            combine(pair.at[i % 2], __shfl_xor_sync(kAllLanes, pair.at[i % 2], 1 + i / 2));
-    };
+    for (int i = 0; i < 4; ++i)
+      pair.at[i % 2] =
+          combine(pair.at[i % 2], __shfl_xor_sync(kAllLanes, pair.at[i % 2], 1 + i / 2));
+  }
+
+  template <class T>
+  static __device__ __forceinline__ void store(T* line, const Pair<T>& pair) {
+    if (lane_t() == 0) reinterpret_cast<Pair<T>*>(line)[lane_g()] = pair;
+  }
+
+  __device__ __forceinline__ void finish(GroupSums (&sums)[kBlocks], int row) const {
+    constexpr auto kUnit =
+        static_cast<float>(std::numbers::log2e / (kBounds ? kBoundScale : kCoefficientScale));
     Pair<float> top{{kLowest, kLowest}};
 #pragma unroll
     for (int e = 0; e < 32 * kBlocks; ++e) {
-      term(e / 2, e % 2) = fmaf(term(e / 2, e % 2), kUnit, priors_[lane_t() + e / 2 * 4]);
-      top.at[e % 2] = fmaxf(top.at[e % 2], term(e / 2, e % 2));
+      float& own = term(sums, e / 2, e % 2);
+      own = fmaf(own, kUnit, priors_[lane_t() + e / 2 * 4]);
+      top.at[e % 2] = fmaxf(top.at[e % 2], own);
     }
     in_row(top, [](float a, float b) { return fmaxf(a, b); });
-    const Panels& panels = pass_.panels;
     const int64_t first = int64_t{panel_} * pass_.slots + row;
+    store(pass_.panels.tops + first, top);
+    if (kBounds) return store_bounds(sums, top, first);
+    if (pass_.panels.labels != nullptr) store_labels(sums, top, first);
+    store_shares(sums, top, first);
+  }
+
+  __device__ __forceinline__ void store_shares(GroupSums (&sums)[kBlocks], Pair<float> top,
+                                               int64_t first) const {
+    const Panels& panels = pass_.panels;
     auto* const shares = reinterpret_cast<Pair<float>*>(panels.shares + first * panels.width());
     Pair<float> sum{};
 #pragma unroll
     for (int u = 0; u < 16 * kBlocks; ++u) {
-      const Pair<float> share{{halving(term(u, 0) - top.at[0]), halving(term(u, 1) - top.at[1])}};
+      const Pair<float> share{
+          {halving(term(sums, u, 0) - top.at[0]), halving(term(sums, u, 1) - top.at[1])}};
       sum = {{sum.at[0] + share.at[0], sum.at[1] + share.at[1]}};
       if (panels.shares != nullptr) shares[(lane_t() + 4 * u) * (kTileRows / 2) + lane_g()] = share;
     }
     in_row(sum, [](float a, float b) { return a + b; });
-    if (lane_t() != 0) return;
-    reinterpret_cast<Pair<float>*>(panels.tops + first)[lane_g()] = top;
-    reinterpret_cast<Pair<float>*>(panels.factors + first)[lane_g()] = sum;
+    store(panels.factors + first, sum);
+  }
+
+  __device__ __forceinline__ void store_labels(GroupSums (&sums)[kBlocks], Pair<float> top,
+                                               int64_t first) const {
+    Pair<int> label{{kMostComponents, kMostComponents}};
+#pragma unroll
+    for (int e = 32 * kBlocks - 1; e >= 0; --e) {
+      if (term(sums, e / 2, e % 2) == top.at[e % 2]) label.at[e % 2] = e / 2 * 4;
+    }
+    for (int& own : label.at) own += panel_ * kBlocks * kGroupOrder + lane_t();
+    in_row(label, [](int a, int b) { return min(a, b); });
+    store(pass_.panels.labels + first, label);
+  }
+
+  __device__ __forceinline__ void store_bounds(GroupSums (&sums)[kBlocks], Pair<float> top,
+                                               int64_t first) const {
+#pragma unroll
+    for (int i = 0; i < 4 * kBlocks; ++i) {
+      const int half = i % 2;
+      unsigned words[4];
+#pragma unroll
+      for (int word = 0; word < 4; ++word) {
+        // Rounding must not lower a bound.
+        const auto distance = [&](int u) {
+          return fminf((1 - 0x1p-10F) * (top.at[half] - term(sums, u, half)), 6e4F);
+        };
+        words[word] = word_of(
+            __floats2half2_rn(distance(i / 2 * 8 + 2 * word), distance(i / 2 * 8 + 2 * word + 1)));
+      }
+      float* const line =
+          pass_.panels.shares + (first + 2 * lane_g() + half) * kBlocks * kGroupOrder;
+      reinterpret_cast<uint4*>(line)[i / 2 * 4 + lane_t()] = {words[0], words[1], words[2],
+                                                              words[3]};
+    }
   }
 
   const Parameters& pass_;
@@ -184,68 +237,19 @@ class Scores {
   int steps_;
 };
 
-template <int kBlocks, int kKinds>
+template <int kBlocks, int kKinds, bool kBounds>
 __global__ void __launch_bounds__(kGroups* kGroupThreads, 1)
     panel_scores_kernel(const __grid_constant__ Parameters pass) {
   extern __shared__ Coefficients coefficients[];
   __shared__ float priors[kBlocks * kGroupOrder];
-  Scores<kBlocks, kKinds>(pass, coefficients, priors).run();
+  Scores<kBlocks, kKinds, kBounds>(pass, coefficients, priors).run();
 }
 
-/// A thread takes a row through the panels.
-__global__ void __launch_bounds__(kThreads)
-    panel_totals_kernel(const __grid_constant__ DiagonalPass pass, Panels panels, double scale,
-                        double* partials) {
-  const int64_t slots = pass.batch.slot_count;
-  double loglik = 0;
-  for_each(slots, [&](int64_t at) {
-    const int64_t end = panels.count * slots;
-    float top = kLowest;
-    for (int64_t i = at; i < end; i += slots) top = fmaxf(top, panels.tops[i]);
-    float sum = 0;
-    for (int64_t i = at; i < end; i += slots)
-      sum += panels.factors[i] * halving(panels.tops[i] - top);
-    const double weight = SlotTerms(pass, pass.batch.first_slot + static_cast<int>(at), 0).weight;
-    if (pass.batch.first_slot + at < pass.first_empty_slot)
-      loglik += weight * (std::numbers::ln2 * top + logf(sum) - 0.5 * pass.baselines[at]);
-    const auto factor = static_cast<float>(weight * scale) / sum;
-    for (int64_t i = at; i < end; i += slots)
-      panels.factors[i] = factor * halving(panels.tops[i] - top);
-  });
-  loglik = block_sum(loglik);
-  if (threadIdx.x == 0) partials[blockIdx.x] = loglik;
-}
-
-/// A block takes 32 slots and 64 components, and turns them in shared memory to suit the output.
-__global__ void __launch_bounds__(kThreads)
-    panel_responsibilities_kernel(const __grid_constant__ DiagonalPass pass, Panels panels,
-                                  Array out) {
-  __shared__ float tile[Panels::kBlock][kSlotGroup + 1];
-  const Batch& batch = pass.batch;
-  const int blocks = ceil_div(pass.mixtures.shape.components, Panels::kBlock);
-  const int first_row = static_cast<int>(blockIdx.x) / blocks * kSlotGroup;
-  const int first = static_cast<int>(blockIdx.x) % blocks * Panels::kBlock;
-  const int64_t at = int64_t{first / panels.width()} * batch.slot_count + first_row;
-  const int row = lane_id();
-  const float factor = panels.factors[at + row];
-  const float* const shares = panels.shares + (at + row - row % kTileRows) * panels.width() +
-                              first % panels.width() * kTileRows + row % kTileRows;
-#pragma unroll
-  for (int k = 0; k < Panels::kBlock; k += kThreads / kWarp)
-    tile[k + warp_id()][row] = shares[(k + warp_id()) * kTileRows] * factor;
-  __syncthreads();
-  const bool by_row = std::abs(out.strides[1]) < std::abs(out.strides[0]);
-#pragma unroll 4
-  for (int cell = static_cast<int>(threadIdx.x); cell < Panels::kBlock * kSlotGroup;
-       cell += kThreads) {
-    const int i = by_row ? cell / Panels::kBlock : cell % kSlotGroup;
-    const int k = by_row ? cell % Panels::kBlock : cell / kSlotGroup;
-    const int slot = batch.first_slot + first_row + i;
-    const std::uint32_t source = __ldg(batch.rows + slot);
-    if (source == kPaddingSlot || first + k >= pass.mixtures.shape.components) continue;
-    out.store(out.offset(batch.first_row + source, first + k),
-              slot < pass.first_empty_slot ? tile[k][i] : pass.mixtures.weight(first + k));
-  }
+template <bool kBounds>
+auto kernel_for(int blocks, bool gaps) {
+  if (blocks == 2)
+    return gaps ? panel_scores_kernel<2, 3, kBounds> : panel_scores_kernel<2, 2, kBounds>;
+  return gaps ? panel_scores_kernel<1, 3, kBounds> : panel_scores_kernel<1, 2, kBounds>;
 }
 
 int block_bytes(int columns, const Features& features) {
@@ -259,35 +263,24 @@ Panels plan_panels(const Shape& shape, const Features& features, int shared_limi
   const int blocks = std::min(needed == 1 || needed == 3 ? 1 : 2,
                               shared_limit / block_bytes(shape.columns, features));
   if (blocks == 0) return {};
-  return {blocks, ceil_div(needed, blocks), round_up(shape.columns, Panels::kStep)};
+  return {blocks, shape.components, round_up(shape.columns, Panels::kStep)};
 }
 
 cudaError_t score_panels(const DiagonalPass& pass, const Features& features, const Panels& panels,
-                         const void* coefficients, const Softmax& softmax, double* partials,
-                         int& count, int multiprocessors, int shared_limit, cudaStream_t stream) {
-  const Shape& shape = pass.mixtures.shape;
+                         const void* coefficients, const Softmax& softmax, int first, bool bounds,
+                         int multiprocessors, int shared_limit, cudaStream_t stream) {
+  const int columns = pass.mixtures.shape.columns;
   const int slots = pass.batch.slot_count;
-  auto kernel = pass.gaps ? panel_scores_kernel<1, 3> : panel_scores_kernel<1, 2>;
-  if (panels.blocks == 2)
-    kernel = pass.gaps ? panel_scores_kernel<2, 3> : panel_scores_kernel<2, 2>;
-  const int divisions = std::min(filling_divisions(panels.count, multiprocessors),
+  const auto kernel = (bounds ? kernel_for<true> : kernel_for<false>)(panels.blocks, pass.gaps);
+  const int divisions = std::min(filling_divisions(panels.count(), multiprocessors),
                                  ceil_div(slots, kGroups * kGroupOrder));
   const cudaError_t status =
       cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit);
-  kernel<<<divisions * panels.count, kGroups * kGroupThreads,
-           panels.blocks * block_bytes(shape.columns, features), stream>>>(
-      {panels, features, static_cast<const __half*>(coefficients), softmax.priors.as<float>(),
-       shape.columns, shape.components, slots});
-  count = static_cast<int>(blocks_for(slots, kSoftmaxBlocks));
-  panel_totals_kernel<<<count, kThreads, 0, stream>>>(pass, panels, softmax.scale, partials);
+  kernel<<<divisions * panels.count(), kGroups * kGroupThreads,
+           panels.blocks * block_bytes(columns, features), stream>>>(
+      {panels, features, static_cast<const __half*>(coefficients) + first,
+       softmax.priors.as<float>() + first, columns, panels.count(), slots});
   return status;
-}
-
-void write_responsibilities(const DiagonalPass& pass, const Panels& panels, const Array& out,
-                            cudaStream_t stream) {
-  const int blocks =
-      pass.batch.slot_count / kSlotGroup * ceil_div(pass.mixtures.shape.components, Panels::kBlock);
-  panel_responsibilities_kernel<<<blocks, kThreads, 0, stream>>>(pass, panels, out);
 }
 
 }  // namespace gpuem::kernels

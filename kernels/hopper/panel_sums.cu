@@ -241,8 +241,8 @@ cudaError_t launch(const Parameters& pass, bool gaps, int divisions, cudaStream_
   const auto kernel = gaps ? panel_sums_kernel<kBlocks, true> : panel_sums_kernel<kBlocks, false>;
   const cudaError_t status = cudaFuncSetAttribute(
       kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Shared<kBlocks>));
-  kernel<<<dim3(pass.panels.count * pass.parts, divisions), kWarps * kWarp, sizeof(Shared<kBlocks>),
-           stream>>>(pass);
+  kernel<<<dim3(pass.panels.count() * pass.parts, divisions), kWarps * kWarp,
+           sizeof(Shared<kBlocks>), stream>>>(pass);
   return status;
 }
 
@@ -250,7 +250,7 @@ cudaError_t launch(const Parameters& pass, bool gaps, int divisions, cudaStream_
 
 int panel_divisions(const Features& features, const Panels& panels, int columns,
                     int multiprocessors) {
-  return filling_divisions(panels.count * parts_of(features, columns), multiprocessors);
+  return filling_divisions(panels.count() * parts_of(features, columns), multiprocessors);
 }
 
 cudaError_t sum_panels(const DiagonalPass& pass, const Features& features, const Panels& panels,

@@ -20,26 +20,25 @@ class DiagonalEngine final : public Engine {
         context_(context),
         mixtures_{{job.shape, nullptr}},
         totals_{job.shape, nullptr},
-        exchange_(rows.place(), context, mixtures_.whole_size(), totals_.size() + 1),
+        exchange_(rows.place(), context, mixtures_.whole_size(),
+                  totals_.size() + Doubts::size(job.shape)),
         direct_(rows, job_, queue) {
     memory_.reserve(on_device_, mixtures_.whole_size());
-    memory_.reserve(totals_.data, totals_.size() + 1);
+    memory_.reserve(totals_.data, totals_.size() + Doubts::size(job.shape));
     memory_.allocate(queue);
     mixtures_.data = on_device_;
-    if (!direct_.fused() && ProductForm::suits(rows, job, queue.device())) {
+    if (!direct_.fused() && ProductForm::suits(rows, job, queue.device()))
       products_.emplace(rows, job_, queue);
-      magnitudes_.resize(job.shape.all_components());
-    }
   }
 
   void start(std::span<const Mixture* const> mixtures) override {
     const Queue queue(rows_.place(), context_);
     exchange_.begin(mixtures, job_);
     choose_baselines(*mixtures.front(), exchange_.sent() + mixtures_.size());
-    doubt(exchange_.received()) = 0;
     const bool rides = direct_.fused() && mixtures_.whole_size() <= kRidingMixtures;
     if (!rides) queue.copy(on_device_, exchange_.sent(), mixtures_.whole_size());
-    if (!direct_.fused()) return run_stages(largest_magnitude(mixtures), queue);
+    if (products_) products_->assess(mixtures, context_.team);
+    if (!direct_.fused()) return run_stages(queue);
     exchange_.expect(job_.moments ? totals_.size() : job_.shape.models);
     direct_.run_fused(rides ? DiagonalMixtures{{job_.shape, exchange_.sent()}} : mixtures_, rides,
                       totals_, exchange_.received(), queue);
@@ -48,27 +47,15 @@ class DiagonalEngine final : public Engine {
   Statistics finish() override {
     const Queue queue(rows_.place(), context_);
     exchange_.wait(queue);
-    while (doubt(exchange_.received()) != 0) {
-      run_stages(doubt(exchange_.received()), queue);
+    while (products_ && products_->covers() && products_->reassess(doubts(exchange_.received()))) {
+      run_stages(queue);
       exchange_.wait(queue);
     }
     return {job_.shape, exchange_.received()};
   }
 
  private:
-  /// What follows the statistics in their buffers.
-  [[nodiscard]] double& doubt(double* statistics) const { return statistics[totals_.size()]; }
-
-  /// In the product form, if there is one.
-  [[nodiscard]] double largest_magnitude(std::span<const Mixture* const> mixtures) {
-    if (!products_) return 1;
-    const int k = job_.shape.components;
-    context_.team.run(
-        std::ssize(magnitudes_), 10.0 * static_cast<double>(mixtures_.size()), [&](int64_t c, int) {
-          magnitudes_[c] = products_->magnitude(*mixtures[c / k], static_cast<int>(c % k));
-        });
-    return std::ranges::max(magnitudes_);
-  }
+  [[nodiscard]] Doubts doubts(double* statistics) const { return {statistics + totals_.size()}; }
 
   /// About minus twice the log-density of a typical value of the heaviest component.
   void choose_baselines(const Mixture& mixture, double* baselines) const {
@@ -82,11 +69,14 @@ class DiagonalEngine final : public Engine {
     }
   }
 
-  void run_stages(double magnitude, const Queue& queue) const {
-    const int64_t wanted = job_.moments ? totals_.size() + 1 : job_.shape.models;
+  void run_stages(const Queue& queue) {
+    const int64_t wanted = job_.moments ? totals_.size() : job_.shape.models;
     queue.set_bytes(totals_.data, 0, wanted);
-    if (products_ && products_->covers(magnitude)) {
-      products_->run(mixtures_, magnitude, totals_, &doubt(totals_.data), queue);
+    if (products_ && products_->covers()) {
+      const Doubts found = doubts(totals_.data);
+      queue.set_bytes(found.data, 0, Doubts::size(job_.shape));
+      products_->run(mixtures_, totals_, found, queue);
+      queue.copy(doubts(exchange_.received()).data, found.data, Doubts::size(job_.shape));
     } else {
       direct_.run(mixtures_, totals_, queue);
     }
@@ -103,7 +93,43 @@ class DiagonalEngine final : public Engine {
   Exchange exchange_;
   DirectForm direct_;
   std::optional<ProductForm> products_;
-  std::vector<double> magnitudes_;
+};
+
+/// Gives each model a pass of its own.
+class EngineInTurns final : public Engine {
+ public:
+  EngineInTurns(const DeviceRows& rows, const Job& job, Context& context, const Queue& queue)
+      : replicates_(job.resampling.replicates),
+        engine_(rows, of_one(job, &replicate_), context, queue),
+        memory_(Statistics{job.shape}.size()),
+        totals_{job.shape, memory_.data()},
+        moments_(job.moments) {}
+
+  static Job of_one(Job job, const std::uint32_t* replicate = nullptr) {
+    job.shape.models = 1;
+    if (job.resampling && replicate != nullptr) job.resampling.replicates = replicate;
+    return job;
+  }
+
+  void start(std::span<const Mixture* const> mixtures) override {
+    for (int model = 0; model < totals_.shape.models; ++model) {
+      if (replicates_ != nullptr) replicate_ = replicates_[model];
+      const Statistics own = engine_.run(*mixtures[model]);
+      totals_.loglik(model) = own.loglik(0);
+      if (!moments_) continue;
+      std::copy_n(own.moments(0), own.size() - 1, totals_.moments(model * own.shape.components));
+    }
+  }
+
+  Statistics finish() override { return totals_; }
+
+ private:
+  const std::uint32_t* replicates_;
+  std::uint32_t replicate_ = 0;
+  DiagonalEngine engine_;
+  Buffer<double> memory_;
+  Statistics totals_;
+  bool moments_;
 };
 
 }  // namespace
@@ -111,6 +137,9 @@ class DiagonalEngine final : public Engine {
 std::unique_ptr<Engine> make_diagonal_engine(const DeviceRows& rows, const Job& job,
                                              Context& context) {
   const Queue queue(rows.place(), context);
+  if (job.shape.models > 1 &&
+      ProductForm::screens(rows, EngineInTurns::of_one(job), queue.device()))
+    return std::make_unique<EngineInTurns>(rows, job, context, queue);
   return std::make_unique<DiagonalEngine>(rows, job, context, queue);
 }
 

@@ -79,7 +79,20 @@ class DirectForm {
   DeviceMemory memory_;
 };
 
-/// The two products of ProductForm without cuBLAS, where the kernels of diagonal_panels.hpp serve.
+/// What the product form leaves after the statistics, in their buffer. All are 0 if those are good.
+struct Doubts {
+  static int64_t size(const Shape& shape) { return 1 + shape.all_components(); }
+
+  /// Whether the pass needs the direct form.
+  [[nodiscard]] double& refusal() const { return data[0]; }
+
+  /// For each component, a larger magnitude that its moments have shown.
+  [[nodiscard]] double* magnitudes() const { return data + 1; }
+
+  double* data;
+};
+
+/// A pass of ProductForm without cuBLAS, where the kernels of diagonal_panels.hpp serve.
 class PanelProducts {
  public:
   /// Has no blocks if they do not.
@@ -92,19 +105,39 @@ class PanelProducts {
   PanelProducts(const Job& job, const kernels::Features& features, const kernels::Panels& panels,
                 int64_t slots, const Queue& queue);
 
-  /// Adds to the log-likelihood, and to the `sums` unless they are null. Fills the job's outputs.
-  void run(const kernels::DiagonalPass& pass, const void* coefficients,
+  /// Begins a pass. Returns the features with the pitch that its sums will have.
+  kernels::Features begin(const kernels::DiagonalMixtures& mixtures,
+                          const kernels::Partition& partition, const Doubts& doubts,
+                          const Queue& queue);
+
+  /// Adds a batch to the log-likelihood, and to the `sums` unless they are null. Fills the job's
+  /// outputs.
+  void add(const kernels::DiagonalPass& pass, const void* coefficients,
            const kernels::Softmax& softmax, int group, double* loglik, double* sums,
            const Queue& queue) const;
 
- private:
-  [[nodiscard]] int64_t sums_size() const { return int64_t{features_.count + 1} * features_.pitch; }
+  /// Fills the moments of the screened components. `weight` is that of all rows.
+  void end(const kernels::Mixtures& mixtures, double scale, double weight, const Statistics& totals,
+           const Queue& queue) const;
 
-  Array responsibilities_;
+ private:
+  [[nodiscard]] bool screens() const { return screen_.bounds.components > 0; }
+  [[nodiscard]] kernels::Features summed(int components) const;
+  [[nodiscard]] int divisions(int components, const Device& device) const;
+  [[nodiscard]] int marked_divisions() const;
+  void score(const kernels::DiagonalPass& pass, const void* coefficients,
+             const kernels::Softmax& softmax, const Queue& queue) const;
+
+  const Job& job_;
   kernels::Features features_;
+  kernels::Partition partition_{};
   kernels::Panels panels_;
-  int divisions_;
+  kernels::Screen screen_{};
+  int64_t slots_;            // of the largest batch
+  int marked_sets_;          // of moments, that `marked_` holds
+  float* shares_ = nullptr;  // of the panels, and then of the screen
   double* partials_ = nullptr;
+  double* marked_ = nullptr;
   DeviceMemory memory_;
 };
 
@@ -116,19 +149,30 @@ class ProductForm {
   /// Whether the job is large enough to gain, and its rows can be standardised.
   static bool suits(const DeviceRows& rows, const Job& job, const Device& device);
 
+  /// Whether it would also take the job in panels, and so screen the components that cancel.
+  static bool screens(const DeviceRows& rows, const Job& job, const Device& device);
+
   ProductForm(const DeviceRows& rows, const Job& job, const Queue& queue);
 
   /// How much this component cancels in its worst column: at least 1, and infinite if too much.
   [[nodiscard]] double magnitude(const Mixture& mixture, int k) const;
 
-  [[nodiscard]] bool covers(double magnitude) const;
+  /// Finds the magnitudes for a pass.
+  void assess(std::span<const Mixture* const> mixtures, Team& team);
 
-  /// Fills `totals`, which start as zeros, with the care that this magnitude needs. If the moments
-  /// show that to be too little, sets `doubt` to a larger magnitude.
-  void run(const kernels::DiagonalMixtures& mixtures, double magnitude, const Statistics& totals,
-           double* doubt, const Queue& queue) const;
+  /// Takes the doubts of a try at that pass, on the host. Returns whether it needs another.
+  bool reassess(const Doubts& doubts);
+
+  /// Whether it can make the next try.
+  [[nodiscard]] bool covers() const;
+
+  /// Fills `totals` and `doubts`, which start as zeros, with the care that the magnitudes need.
+  void run(const kernels::DiagonalMixtures& mixtures, const Statistics& totals,
+           const Doubts& doubts, const Queue& queue);
 
  private:
+  [[nodiscard]] bool multiplies(int c) const;
+  kernels::Partition partition(const Queue& queue);
   [[nodiscard]] int64_t batch_slots(const Device& device) const;
   [[nodiscard]] int64_t product_lines() const;
   void multiply(const kernels::DiagonalPass& pass, int group, const Statistics& totals,
@@ -142,6 +186,11 @@ class ProductForm {
   kernels::Panels panels_;
   int longest_group_;  // of rows that one product sums
   double least_mass_ = 0;
+  double weight_;  // of all rows
+  std::vector<double> magnitudes_;
+  bool refused_ = false;
+  std::vector<int> order_;
+  int* order_on_device_ = nullptr;
   DiagonalBatches batches_;
   std::optional<PanelProducts> in_panels_;
   std::unique_ptr<Algebra> algebra_;  // otherwise

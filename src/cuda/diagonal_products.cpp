@@ -37,7 +37,8 @@ std::vector<Standard> standards_of(const DeviceRows& rows) {
   };
   std::vector<Standard> standards;
   for (const ColumnSummary& column : rows.summary().columns) {
-    standards.push_back({rounded(column.mean), rounded(1 / std::sqrt(column.variance()))});
+    standards.push_back(
+        {rounded(column.mean), column.constant() ? 1 : rounded(1 / std::sqrt(column.variance()))});
   }
   return standards;
 }
@@ -51,6 +52,16 @@ double responsibility_scale(const DeviceRows& rows, const Job& job) {
   const Summary& summary = rows.summary();
   const double typical = summary.weight / static_cast<double>(summary.usable_rows);
   return std::ldexp(0x1p7, -std::ilogb(job.resampling ? std::max(typical, 1.0) : typical));
+}
+
+Features features_of(const DeviceRows& rows, const Shape& shape) {
+  return {.count = shape.columns * (rows.summary().gaps > 0 ? 3 : 2),
+          .single = rows.precision() == Type::kF32,
+          .pitch = round_up(shape.all_components(), 8)};
+}
+
+bool has_panels(const DeviceRows& rows, const Job& job, const Device& device) {
+  return PanelProducts::plan(job, features_of(rows, job.shape), device).blocks > 0;
 }
 
 void* advanced(void* data, int64_t bytes) { return static_cast<char*>(data) + bytes; }
@@ -71,20 +82,27 @@ bool ProductForm::suits(const DeviceRows& rows, const Job& job, const Device& de
   }
   return std::ranges::all_of(summary.columns, [&](const ColumnSummary& column) {
     const double reach = std::max(column.maximum - column.mean, column.mean - column.minimum);
-    return column.variance() > 0 && reach < (kFarthest - 1) * std::sqrt(column.variance());
+    // Every component cancels in a constant column.
+    if (column.constant()) return has_panels(rows, job, device);
+    return reach < (kFarthest - 1) * std::sqrt(column.variance());
   });
+}
+
+bool ProductForm::screens(const DeviceRows& rows, const Job& job, const Device& device) {
+  return suits(rows, job, device) && has_panels(rows, job, device);
 }
 
 ProductForm::ProductForm(const DeviceRows& rows, const Job& job, const Queue& queue)
     : job_(job),
       standards_(standards_of(rows)),
-      features_{.count = job.shape.columns * (rows.summary().gaps > 0 ? 3 : 2),
-                .single = rows.precision() == Type::kF32,
-                .pitch = round_up(job.shape.all_components(), 8)},
+      features_(features_of(rows, job.shape)),
       panels_(PanelProducts::plan(job, features_, queue.device())),
       longest_group_(panels_.blocks > 0
                          ? 1024
                          : std::clamp<int>(std::bit_ceil(8U * features_.pitch), 512, 4096)),
+      weight_(rows.summary().weight),
+      magnitudes_(job.shape.all_components()),
+      order_(magnitudes_.size()),
       batches_(rows, job, batch_slots(queue.device())),
       products_{nullptr, features_.single} {
   const std::size_t real = size_of(rows.precision());
@@ -98,6 +116,7 @@ ProductForm::ProductForm(const DeviceRows& rows, const Job& job, const Queue& qu
   memory_.reserve(sums_, job.moments ? (features_.count + 1) * pitch : 0);
   if (panels_.blocks > 0) {
     batches_.reserve_terms(memory_);
+    memory_.reserve(order_on_device_, order_.size());
   } else {
     algebra_ = std::make_unique<Algebra>(queue);
     batches_.reserve_scores(memory_, features_.pitch);
@@ -152,34 +171,80 @@ double ProductForm::magnitude(const Mixture& mixture, int k) const {
   return std::abs(excess) < most.excess ? largest : HUGE_VAL;
 }
 
-bool ProductForm::covers(double magnitude) const {
-  return magnitude < limits(features_.single).column;
+void ProductForm::assess(std::span<const Mixture* const> mixtures, Team& team) {
+  const int components = job_.shape.components;
+  const int64_t count = std::ssize(magnitudes_);
+  refused_ = false;
+  team.run(count, 20.0 * static_cast<double>(count) * job_.shape.columns, [&](int64_t c, int) {
+    const Mixture& mixture = *mixtures[c / components];
+    const auto k = static_cast<int>(c % components);
+    // The moments of a component that has starved would only raise a doubt.
+    const double mass = mixture.weights[k] * weight_;
+    magnitudes_[c] =
+        job_.moments && mass > 0 && mass < least_mass_ ? HUGE_VAL : magnitude(mixture, k);
+  });
 }
 
-void ProductForm::run(const DiagonalMixtures& mixtures, double magnitude, const Statistics& totals,
-                      double* doubt, const Queue& queue) const {
+bool ProductForm::reassess(const Doubts& doubts) {
+  bool again = refused_ = doubts.refusal() != 0;
+  for (std::size_t c = 0; job_.moments && c < magnitudes_.size(); ++c) {
+    again |= doubts.magnitudes()[c] != 0;
+    magnitudes_[c] = std::max(magnitudes_[c], doubts.magnitudes()[c]);
+  }
+  return again;
+}
+
+bool ProductForm::multiplies(int c) const {
+  return magnitudes_[c] < limits(features_.single).column;
+}
+
+bool ProductForm::covers() const {
+  return in_panels_ ? !refused_ : std::ranges::max(magnitudes_) < limits(features_.single).column;
+}
+
+Partition ProductForm::partition(const Queue& queue) {
+  const auto count = static_cast<int>(order_.size());
+  int multiplied = 0;
+  for (int c = 0; c < count; ++c) {
+    if (multiplies(c)) order_[multiplied++] = c;
+  }
+  if (multiplied == count) return {multiplied, nullptr};
+  for (int c = 0, place = multiplied; c < count; ++c) {
+    if (!multiplies(c)) order_[place++] = c;
+  }
+  queue.copy(order_on_device_, order_.data(), order_.size());
+  return {multiplied, order_on_device_};
+}
+
+void ProductForm::run(const DiagonalMixtures& mixtures, const Statistics& totals,
+                      const Doubts& doubts, const Queue& queue) {
   cudaStream_t stream = queue.stream();
-  const int pitch = features_.pitch;
+  const Partition places = partition(queue);
   const auto trusted = [&](int group) {
     return features_.single ? 1 + kTruncationBudget / (in_panels_ ? 3 * group : group)
                             : kGrowth * limits(false).column;
   };
   int group = longest_group_;
-  while (trusted(group) < kGrowth * magnitude) group /= 2;
-  find_coefficients(mixtures, features_, coefficients_, batches_.softmax, stream);
-  if (job_.moments) queue.set_bytes(sums_, 0, int64_t{features_.count + 1} * pitch);
+  for (const int c : std::span(order_).first(places.multiplied)) {
+    while (trusted(group) < kGrowth * magnitudes_[c]) group /= 2;
+  }
+  find_coefficients(mixtures, features_, places, coefficients_, batches_.softmax, stream);
+  const Features summed =
+      in_panels_ ? in_panels_->begin(mixtures, places, doubts, queue) : features_;
+  if (job_.moments) queue.set_bytes(sums_, 0, int64_t{summed.count + 1} * summed.pitch);
   for (int batch = 0; batch < batches_.count(); ++batch) {
     const DiagonalPass pass = batches_.pass(batch, mixtures);
     if (features_.single) queue.set_bytes(pass.baselines, 0, pass.batch.slot_count);
     if (in_panels_) {
-      in_panels_->run(pass, coefficients_, batches_.softmax, group, totals.data, sums_, queue);
+      in_panels_->add(pass, coefficients_, batches_.softmax, group, totals.data, sums_, queue);
     } else {
       multiply(pass, group, totals, stream);
     }
   }
   if (!job_.moments) return;
-  const Trust trust{least_mass_, trusted(group), doubt};
-  centre_sums(mixtures, features_, sums_, batches_.softmax.scale, trust, totals, stream);
+  const Trust trust{least_mass_, trusted(group), doubts.magnitudes()};
+  centre_sums(mixtures, summed, places, sums_, batches_.softmax.scale, trust, totals, stream);
+  if (in_panels_) in_panels_->end(mixtures, batches_.softmax.scale, weight_, totals, queue);
 }
 
 void ProductForm::multiply(const DiagonalPass& pass, int group, const Statistics& totals,

@@ -43,12 +43,13 @@ void check_passes(const Recipe& recipe, int32_t structure = GPUEM_FULL) {
   check_passes(problem.table, problem.truth, structure);
 }
 
-void check_diagonal_passes(int64_t rows, int64_t columns, int64_t components) {
+void check_diagonal_passes(int64_t rows, int64_t columns, int64_t components,
+                           double separation = 1) {
   check_passes({.rows = rows,
                 .columns = columns,
                 .components = components,
                 .missing = 0.1,
-                .separation = 1,
+                .separation = separation,
                 .condition = 2},
                GPUEM_DIAGONAL);
 }
@@ -94,4 +95,9 @@ TEST_CASE("Small diagonal passes, fused and staged", "[gpu][racecheck]") {
 TEST_CASE("Small diagonal passes as products", "[gpu][racecheck]") {
   skip_without_gpu();
   check_diagonal_passes(4000, 8, 130);
+}
+
+TEST_CASE("Small diagonal passes with screening", "[gpu][racecheck]") {
+  skip_without_gpu();
+  check_diagonal_passes(4000, 8, 130, 60);
 }
