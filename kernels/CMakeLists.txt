@@ -5,7 +5,8 @@ add_library(gpuem_kernels STATIC
   large_blocks.cu narrow_matrices.cu pack_rows.cu pattern_moments.cu softmax.cu
   pooled_blocks.cu pooled_patterns.cu pooled_tiles.cu
   draw_rows.cu summarise_columns.cu
-  diagonal_moments.cu diagonal_products.cu diagonal_scores.cu diagonal_softmax.cu)
+  diagonal_doubles.cu diagonal_moments.cu diagonal_products.cu diagonal_scores.cu
+  diagonal_softmax.cu)
 
 add_subdirectory(hopper)
 target_sources(gpuem_kernels PRIVATE $<TARGET_OBJECTS:gpuem_hopper_kernels>)

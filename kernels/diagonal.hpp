@@ -131,19 +131,30 @@ struct Standard {
 
 /// The features of a cell are y, y^2 - 1 and, in a table with gaps, 1. Those of a gap are 0.
 ///
-/// In f64 there is a line of slots for each feature, and then a line of ones. In f32 the lines are
-/// fp16: the features' high parts, their low parts, the high parts again, and the ones. Against
-/// coefficients in low, high and high parts, that gives the three products that matter.
+/// Their sums are (count + 1) x pitch, with the masses last. The products are in f64, or in fp16
+/// `halves`. For cuBLAS those are lines of slots: the features' high parts, their low parts, the
+/// high parts again, and ones. Against lines of coefficients in low, high and high parts, that
+/// gives the three products that matter.
 struct Features {
+  /// In f64, the coefficients are right operands of mma.cuh, for blocks of 8 columns and 8 places.
+  [[nodiscard]] GPUEM_HOST_DEVICE int64_t fragment_at(int column, int kinds, int kind,
+                                                      int place) const {
+    const int within = place % 8 * 8 + column % 4 * 2 + column % 8 / 4;
+    return 8 * (int64_t{column / 8 * kinds + kind} * pitch + place / 8 * 8) + within;
+  }
+
+  /// Each place's constant follows them.
+  [[nodiscard]] GPUEM_HOST_DEVICE int64_t constants_at(int columns) const {
+    return int64_t{round_up(columns, 8)} * (count / columns) * pitch;
+  }
+
   const Standard* standards;
   int count;  // of one row
-  bool single;
-  int pitch;  // of the coefficients and sums: all components, padded
-
-  [[nodiscard]] GPUEM_HOST_DEVICE int parts() const { return single ? 3 : 1; }
+  bool halves;
+  int pitch;  // of the coefficients and sums: all components, padded to a multiple of 8
 };
 
-/// In f32, the largest |y| whose features are finite, and what the coefficients of scores and of
+/// In halves, the largest |y| whose features are finite, and what the coefficients of scores and of
 /// bounds are multiplied by.
 inline constexpr double kFarthest = 255;
 inline constexpr double kCoefficientScale = 256;
@@ -160,13 +171,28 @@ struct Partition {
   const int* order;  // null if none is screened
 };
 
-/// Fills the lines x pitch coefficients, and the softmax's priors and constants. Those of a
+/// Fills the coefficients, which start as zeros, and the softmax's priors and constants. Those of a
 /// screened component give an upper bound on its log-density, even from their high parts alone.
 void find_coefficients(const DiagonalMixtures& mixtures, const Features& features,
                        const Partition& partition, void* coefficients, const Softmax& softmax,
                        cudaStream_t stream);
 
-/// Fills the lines x slots features of the batch, and adds to its baselines.
+/// In f64: fills the batch's scores, which are slots x pitch, and its baselines.
+void score_in_doubles(const DiagonalPass& pass, const Features& features,
+                      const double* coefficients, cudaStream_t stream);
+
+/// The sets of partial sums with which `sum_in_doubles` fills the GPU.
+int double_partials(int columns, const Features& features, int multiprocessors);
+
+/// It needs room for this many at least.
+inline constexpr int kLeastDoublePartials = 8;
+
+/// Fills at most `room` sets of partial sums from the weighted responsibilities in the batch's
+/// scores, and returns their number.
+int sum_in_doubles(const DiagonalPass& pass, const Features& features, int room, double* partials,
+                   cudaStream_t stream);
+
+/// In halves: fills the lines x slots features of the batch, and adds to its baselines.
 void find_features(const DiagonalPass& pass, const Features& features, void* lines,
                    cudaStream_t stream);
 

@@ -6,6 +6,8 @@
 // rows.
 #include <cuda_fp16.h>
 
+#include <utility>
+
 #include "diagonal_panels.hpp"
 #include "diagonal_strips.cuh"
 
@@ -35,31 +37,21 @@ struct Split {
 
 /// Writes a thread's rows of the features.
 struct Lines {
-  template <class T, bool kGaps>
-  __device__ __forceinline__ void store(int column,
-                                        const Cell<T, kGaps> (&cells)[kLanes<T>]) const {
+  template <bool kGaps>
+  __device__ __forceinline__ void store(int column, const Cell<float, kGaps> (&cells)[4]) const {
     constexpr int kKinds = kGaps ? 3 : 2;
 #pragma unroll
     for (int kind = 0; kind < kKinds; ++kind) {
-      Vector<T> features;
+      Vector<float> features;
 #pragma unroll
-      for (int i = 0; i < kLanes<T>; ++i) features.at[i] = cells[i].feature(kind);
-      store(column * kKinds + kind, features);
+      for (int i = 0; i < 4; ++i) features.at[i] = cells[i].feature(kind);
+      const Split split(features);
+      const int line = column * kKinds + kind;
+      halves(line) = halves(2 * count + line) = split.high;
+      halves(count + line) = split.low;
     }
-    if (column == 0) store_ones(T{1});
+    if (column == 0) halves(3 * count) = Split(vector_of(1.0F)).high;
   }
-
-  __device__ void store(int line, const Vector<double>& x) const {
-    vector_at(static_cast<double*>(data) + offset(line)) = x;
-  }
-  __device__ void store(int line, const Vector<float>& x) const {
-    const Split split(x);
-    halves(line) = split.high;
-    halves(count + line) = split.low;
-    halves(2 * count + line) = split.high;
-  }
-  __device__ void store_ones(double one) const { store(count, vector_of(one)); }
-  __device__ void store_ones(float one) const { halves(3 * count) = Split(vector_of(one)).high; }
 
   [[nodiscard]] __device__ int64_t offset(int line) const { return int64_t{line} * slots + row; }
   [[nodiscard]] __device__ Split::Halves& halves(int line) const {
@@ -89,46 +81,46 @@ struct Tiles {
   int row;
 };
 
-template <class T, bool kGaps, class Out>
+template <bool kGaps, class Out>
 __global__ void __launch_bounds__(kStripThreads)
     features_kernel(const __grid_constant__ DiagonalPass pass, Features features, Out out) {
-  __shared__ __align__(kVectorBytes) T values[kFeatureColumns * kFeatureRows];
+  __shared__ __align__(kVectorBytes) float values[kFeatureColumns * kFeatureRows];
   const Batch& batch = pass.batch;
   const Strip strip{.rows = kFeatureRows, .stride = kFeatureRows};
   const int first_slot = batch.first_slot + blockIdx.x * kFeatureRows;
   const int first = blockIdx.y * kFeatureColumns;
   const int columns = min(kFeatureColumns, pass.mixtures.shape.columns - first);
-  Stager<T, kGaps>(pass, strip, first_slot).stage(first_slot, first, columns, values);
+  Stager<float, kGaps>(pass, strip, first_slot).stage(first_slot, first, columns, values);
   await_copies();
-  const Share<T> share(kFeatureRows);
+  const Share<float> share(kFeatureRows);
   out.row = first_slot - batch.first_slot + share.row;
   if (out.row >= batch.slot_count) return;
-  Vector<T> baselines{};
+  Vector<float> baselines{};
   for (int j = share.line; j < columns; j += share.step) {
     const Standard standard = features.standards[first + j];
-    const Vector<T> x = vector_at(values + j * kFeatureRows + share.row);
-    Cell<T, kGaps> cells[kLanes<T>];
+    const Vector<float> x = vector_at(values + j * kFeatureRows + share.row);
+    Cell<float, kGaps> cells[kLanes<float>];
 #pragma unroll
-    for (int i = 0; i < kLanes<T>; ++i) {
-      Cell<T, kGaps>& cell = cells[i] = Cell<T, kGaps>(x.at[i]);
-      const T y = cell.from(standard.centre) * static_cast<T>(standard.scale);
+    for (int i = 0; i < kLanes<float>; ++i) {
+      Cell<float, kGaps>& cell = cells[i] = Cell<float, kGaps>(x.at[i]);
+      const float y = cell.from(standard.centre) * static_cast<float>(standard.scale);
       // Only rows without weight lie so far out.
-      constexpr T kLimit = kSingle<T> ? kFarthest : 1e100;
+      constexpr float kLimit = kFarthest;
       cell.value = min(max(y, -kLimit), kLimit);
-      baselines.at[i] += cell.observed * static_cast<T>(pass.mixtures.baseline(first + j));
+      baselines.at[i] += cell.observed * static_cast<float>(pass.mixtures.baseline(first + j));
     }
     out.store(first + j, cells);
   }
-  if constexpr (kSingle<T>) {
-    // The sums are exact, so their order does not matter.
-    for (int i = 0; i < kLanes<T>; ++i) atomicAdd(pass.baselines + out.row + i, baselines.at[i]);
-  }
+  // The sums are exact, so their order does not matter.
+  for (int i = 0; i < kLanes<float>; ++i) atomicAdd(pass.baselines + out.row + i, baselines.at[i]);
 }
 
 /// What a value adds to a score, for each kind of feature.
 struct Coefficients {
-  __device__ Coefficients(double mean, double precision, double peak)
-      : of{precision * mean, -precision / 2, peak - precision * (1 + mean * mean) / 2} {}
+  /// `peak` is the score at the mean.
+  static __device__ Coefficients exact(double mean, double precision, double peak) {
+    return {{precision * mean, -precision / 2, peak - precision * (1 + mean * mean) / 2}};
+  }
 
   /// Never less than the true ones add, though each number of the products is rounded to fp16.
   static __device__ Coefficients bounding(double mean, double precision, double peak) {
@@ -136,7 +128,7 @@ struct Coefficients {
     constexpr double kRounding = 0x1.4p-11;
     mean = fmin(fmax(mean, -kFarthest), kFarthest);
     precision = fmin(precision, kLargestMagnitude / (1 + mean * mean));
-    Coefficients result(mean, precision, peak);
+    Coefficients result = exact(mean, precision, peak);
     result.of[1] += 2 * kRounding * precision;
     result.of[2] += kRounding * (precision * (3 + mean * mean) + fabs(result.of[2]));
     return result;
@@ -153,9 +145,11 @@ __global__ void __launch_bounds__(kThreads)
   const int c = partition.component(place);
   const bool bounds = place >= partition.multiplied;
   const int each = features.count / mixtures.shape.columns;
-  const auto store = [&](int line, double value) {
-    const int64_t at = int64_t{line} * features.pitch + place;
-    if (!features.single) return void(static_cast<double*>(out)[at] = value);
+  auto* const doubles = static_cast<double*>(out);
+  const auto store = [&](int column, int kind, double value) {
+    if (!features.halves)
+      return void(doubles[features.fragment_at(column, each, kind, place)] = value);
+    const int64_t at = int64_t{each * column + kind} * features.pitch + place;
     const int64_t part = int64_t{features.count} * features.pitch;
     const Split split({{static_cast<float>(value * (bounds ? kBoundScale : kCoefficientScale))}});
     auto* const halves = static_cast<__half*>(out) + at;
@@ -170,17 +164,15 @@ __global__ void __launch_bounds__(kThreads)
     const double precision = 1 / (variance * scale * scale);
     const double peak = (mixtures.baseline(j) - kLog2Pi - log(variance)) / 2;
     const Coefficients own = bounds ? Coefficients::bounding(mean, precision, peak)
-                                    : Coefficients(mean, precision, peak);
-    store(each * j, own.of[0]);
-    store(each * j + 1, own.of[1]);
-    if (each == 3) {
-      store(each * j + 2, own.of[2]);
-    } else {
-      constants += own.of[2];
-    }
+                                    : Coefficients::exact(mean, precision, peak);
+    for (int kind = 0; kind < each; ++kind) store(j, kind, own.of[kind]);
+    if (each == 2) constants += own.of[2];
   }
   constants = block_sum(constants);
   if (threadIdx.x != 0) return;
+  // It may be far larger than the scores, which f32 rows keep in f32.
+  if (!features.halves)
+    doubles[features.constants_at(mixtures.shape.columns) + place] = std::exchange(constants, 0);
   softmax.constants.store(place, constants);
   const bool weighted = !bounds || mixtures.weight(c) == 0;
   softmax.priors.store(place, constants + (weighted ? mixtures.log_weight(c) : 0));
@@ -258,17 +250,14 @@ void find_coefficients(const DiagonalMixtures& mixtures, const Features& feature
 
 void find_features(const DiagonalPass& pass, const Features& features, void* lines,
                    cudaStream_t stream) {
-  const auto kernel = instance(
-      features.single, pass.gaps,
-      []<class T, bool kGaps>(Instance<T, kGaps>) { return features_kernel<T, kGaps, Lines>; });
+  const auto kernel = pass.gaps ? features_kernel<true, Lines> : features_kernel<false, Lines>;
   kernel<<<feature_grid(pass), kStripThreads, 0, stream>>>(
       pass, features, {lines, features.count, pass.batch.slot_count});
 }
 
 void standardise_rows(const DiagonalPass& pass, const Features& features, const Panels& panels,
                       cudaStream_t stream) {
-  const auto kernel =
-      pass.gaps ? features_kernel<float, true, Tiles> : features_kernel<float, false, Tiles>;
+  const auto kernel = pass.gaps ? features_kernel<true, Tiles> : features_kernel<false, Tiles>;
   kernel<<<feature_grid(pass), kStripThreads, 0, stream>>>(pass, features,
                                                            {panels.values, panels.columns});
 }

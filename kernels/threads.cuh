@@ -22,6 +22,15 @@ inline unsigned blocks_for(int64_t count, int64_t most = 1 << 20) {
   return static_cast<unsigned>(std::clamp<int64_t>(ceil_div<int64_t>(count, kThreads), 1, most));
 }
 
+/// The divisions of the rows that fill a GPU which holds `resident` blocks at once, if there are
+/// `blocks` for a division.
+inline int filling_divisions(int blocks, int resident) {
+  for (int waves = 1;; ++waves) {
+    const int divisions = waves * resident / blocks;
+    if (8 * divisions * blocks >= 7 * waves * resident) return divisions;
+  }
+}
+
 /// Spreads `body(index)` over the grid's x axis.
 template <class Body>
 __device__ __forceinline__ void for_each(int64_t count, Body body) {

@@ -26,8 +26,8 @@ __global__ void __launch_bounds__(kThreads)
       sum += panels.factors[i] * halving(panels.tops[i] - top);
       if (panels.labels == nullptr || panels.tops[i] != top) continue;
       // After a refusal the last line holds anything.
-      const auto place = static_cast<unsigned>(panels.labels[i]);
-      if (place < components) label = min(label, partition.component(place));
+      const int place = panels.labels[i];
+      if (place >= 0 && place < components) label = min(label, partition.component(place));
     }
     const int slot = pass.batch.first_slot + static_cast<int>(at);
     const SlotTerms row(pass, slot, 0);

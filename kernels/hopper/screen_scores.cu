@@ -75,11 +75,12 @@ class Row {
     for (int first = 0; first < bounds.count(); first += kWarp) {
       const int own = first + lane_id();
       const float top = own < bounds.count() ? bounds.tops[int64_t{own} * slots_ + at_] : kLowest;
-      for (unsigned left = __ballot_sync(kAllLanes, top > floor_); left != 0; left &= left - 1) {
+      for (unsigned left = __ballot_sync(kAllLanes, top > floor_ ? 1 : 0); left != 0;
+           left &= left - 1) {
         const int holder = __ffs(left) - 1;
         list(first + holder, __shfl_sync(kAllLanes, top, holder) - floor_);
         if (listed_ < kWarp) continue;
-        if (__any_sync(kAllLanes, refused(job_.screen))) return;
+        if (__any_sync(kAllLanes, refused(job_.screen) ? 1 : 0) != 0) return;
         score<true>();
       }
     }
@@ -101,7 +102,7 @@ class Row {
       const int place = first + bounded_place(4 * lane_id() + i);
       const bool near =
           reads && place < bounds.components && __half2float(distances.at[i]) <= farthest;
-      const unsigned all = __ballot_sync(kAllLanes, near);
+      const unsigned all = __ballot_sync(kAllLanes, near ? 1 : 0);
       if (near) list_[listed_ + __popc(all & ((1U << lane_id()) - 1))] = place;
       listed_ += __popc(all);
     }
@@ -198,7 +199,7 @@ __global__ void __launch_bounds__(kStripThreads, 4)
       (block % kProbes * static_cast<int>(gridDim.x / kProbes) + block / kProbes) * kTileRows;
   if (first >= batch.slot_count || __syncthreads_or(refused(job.screen) ? 1 : 0) != 0) return;
   const Strip strip{.rows = kTileRows, .stride = kStride};
-  float* const values = shared_reals<float>();
+  auto* const values = shared_reals<float>();
   const int slot = batch.first_slot + first;
   Stager<float, true>(job.pass, strip, slot)
       .stage(slot, 0, job.pass.mixtures.shape.columns, values);

@@ -73,7 +73,7 @@ __global__ void __launch_bounds__(kThreads, 3)
        first += kThreads) {
     const int held = first + lane_id() * kWarps;
     const unsigned word = held < end ? screen.marks[place * words + held] : 0;
-    for (unsigned left = __ballot_sync(kAllLanes, word != 0); left != 0; left &= left - 1) {
+    for (unsigned left = __ballot_sync(kAllLanes, word != 0 ? 1 : 0); left != 0; left &= left - 1) {
       const int holder = __ffs(left) - 1;
       const unsigned bits = __shfl_sync(kAllLanes, word, holder);
       const int at = (first + holder * kWarps) * kWarp;

@@ -29,15 +29,6 @@ struct alignas(128) GroupRight {
   unsigned lines[16][kWarp];
 };
 
-/// The divisions of the rows that fill the GPU with blocks that each take a whole multiprocessor,
-/// and of which there are `blocks` for a division.
-inline int filling_divisions(int blocks, int multiprocessors) {
-  for (int waves = 1;; ++waves) {
-    const int divisions = waves * multiprocessors / blocks;
-    if (8 * divisions * blocks >= 7 * waves * multiprocessors) return divisions;
-  }
-}
-
 /// The compiler can tell that all lanes agree on this, which the product needs.
 __device__ __forceinline__ int uniform_warp_id() { return __shfl_sync(kAllLanes, warp_id(), 0); }
 

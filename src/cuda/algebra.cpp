@@ -126,19 +126,15 @@ void Algebra::multiply(const Product& product) const {
   const auto operation = [&](Transpose side) {
     return product.transpose == side ? CUBLAS_OP_T : CUBLAS_OP_N;
   };
-  const auto run = [&](auto scale, cudaDataType in, cudaDataType sum, cublasComputeType_t compute) {
-    const decltype(scale) zero = 0;
-    const Product::Matrix& left = product.left;
-    const Product::Matrix& right = product.right;
-    const Product::Matrix& out = product.out;
-    require(loaded<Blas>().multiply_mixed(
-        handles_->blas, operation(Transpose::kLeft), operation(Transpose::kRight), product.rows,
-        product.columns, product.depth, &scale, left.data, in, left.pitch, left.stride, right.data,
-        in, right.pitch, right.stride, &zero, out.data, sum, out.pitch, out.stride, product.count,
-        compute, CUBLAS_GEMM_DEFAULT));
-  };
-  if (!product.halves) return run(product.scale, CUDA_R_64F, CUDA_R_64F, CUBLAS_COMPUTE_64F);
-  run(static_cast<float>(product.scale), CUDA_R_16F, CUDA_R_32F, CUBLAS_COMPUTE_32F);
+  const float zero = 0;
+  const Product::Matrix& left = product.left;
+  const Product::Matrix& right = product.right;
+  const Product::Matrix& out = product.out;
+  require(loaded<Blas>().multiply_mixed(
+      handles_->blas, operation(Transpose::kLeft), operation(Transpose::kRight), product.rows,
+      product.columns, product.depth, &product.scale, left.data, CUDA_R_16F, left.pitch,
+      left.stride, right.data, CUDA_R_16F, right.pitch, right.stride, &zero, out.data, CUDA_R_32F,
+      out.pitch, out.stride, product.count, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
 }
 
 }  // namespace gpuem::cuda

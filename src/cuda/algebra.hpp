@@ -10,8 +10,8 @@ namespace gpuem::cuda {
 
 enum class Transpose : std::uint8_t { kNeither, kLeft, kRight };
 
-/// out = scale * left * right for `count` sets of column-major matrices: all f64, or else fp16
-/// factors whose products add up in f32.
+/// out = scale * left * right for `count` sets of column-major matrices: fp16 factors whose
+/// products add up in f32.
 struct Product {
   struct Matrix {
     void* data;
@@ -25,9 +25,8 @@ struct Product {
   int rows;
   int columns;
   int depth;
-  bool halves;
   Transpose transpose = Transpose::kNeither;
-  double scale = 1;
+  float scale = 1;
   int count = 1;
 };
 

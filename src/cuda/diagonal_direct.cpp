@@ -124,6 +124,10 @@ DirectForm::DirectForm(const DeviceRows& rows, const Job& job, const Queue& queu
   memory_.allocate(queue);
 }
 
+bool DirectForm::fuses(const DeviceRows& rows, const Job& job, const Device& device) {
+  return fused_strip(rows, job, device).has_value();
+}
+
 int64_t DirectForm::batch_slots(const Device& device) const {
   if (fused_) return INT_MAX;
   const int64_t slot_bytes = int64_t{job_.shape.all_components()} * (single_ ? 4 : 8);

@@ -27,7 +27,7 @@ class DiagonalEngine final : public Engine {
     memory_.reserve(totals_.data, totals_.size() + Doubts::size(job.shape));
     memory_.allocate(queue);
     mixtures_.data = on_device_;
-    if (!direct_.fused() && ProductForm::suits(rows, job, queue.device()))
+    if (ProductForm::method(rows, job, queue.device()) != ProductForm::Method::kNone)
       products_.emplace(rows, job_, queue);
   }
 
@@ -35,20 +35,16 @@ class DiagonalEngine final : public Engine {
     const Queue queue(rows_.place(), context_);
     exchange_.begin(mixtures, job_);
     choose_baselines(*mixtures.front(), exchange_.sent() + mixtures_.size());
-    const bool rides = direct_.fused() && mixtures_.whole_size() <= kRidingMixtures;
-    if (!rides) queue.copy(on_device_, exchange_.sent(), mixtures_.whole_size());
+    if (!rides()) queue.copy(on_device_, exchange_.sent(), mixtures_.whole_size());
     if (products_) products_->assess(mixtures, context_.team);
-    if (!direct_.fused()) return run_stages(queue);
-    exchange_.expect(job_.moments ? totals_.size() : job_.shape.models);
-    direct_.run_fused(rides ? DiagonalMixtures{{job_.shape, exchange_.sent()}} : mixtures_, rides,
-                      totals_, exchange_.received(), queue);
+    attempt(queue);
   }
 
   Statistics finish() override {
     const Queue queue(rows_.place(), context_);
     exchange_.wait(queue);
     while (products_ && products_->covers() && products_->reassess(doubts(exchange_.received()))) {
-      run_stages(queue);
+      attempt(queue);
       exchange_.wait(queue);
     }
     return {job_.shape, exchange_.received()};
@@ -69,10 +65,21 @@ class DiagonalEngine final : public Engine {
     }
   }
 
-  void run_stages(const Queue& queue) {
+  [[nodiscard]] bool rides() const {
+    return !products_ && direct_.fused() && mixtures_.whole_size() <= kRidingMixtures;
+  }
+
+  void attempt(const Queue& queue) {
     const int64_t wanted = job_.moments ? totals_.size() : job_.shape.models;
+    const bool multiplies = products_ && products_->covers();
+    if (!multiplies && direct_.fused()) {
+      exchange_.expect(wanted);
+      return direct_.run_fused(
+          rides() ? DiagonalMixtures{{job_.shape, exchange_.sent()}} : mixtures_, rides(), totals_,
+          exchange_.received(), queue);
+    }
     queue.set_bytes(totals_.data, 0, wanted);
-    if (products_ && products_->covers()) {
+    if (multiplies) {
       const Doubts found = doubts(totals_.data);
       queue.set_bytes(found.data, 0, Doubts::size(job_.shape));
       products_->run(mixtures_, totals_, found, queue);
@@ -137,8 +144,8 @@ class EngineInTurns final : public Engine {
 std::unique_ptr<Engine> make_diagonal_engine(const DeviceRows& rows, const Job& job,
                                              Context& context) {
   const Queue queue(rows.place(), context);
-  if (job.shape.models > 1 &&
-      ProductForm::screens(rows, EngineInTurns::of_one(job), queue.device()))
+  if (job.shape.models > 1 && ProductForm::method(rows, EngineInTurns::of_one(job),
+                                                  queue.device()) == ProductForm::Method::kPanels)
     return std::make_unique<EngineInTurns>(rows, job, context, queue);
   return std::make_unique<DiagonalEngine>(rows, job, context, queue);
 }

@@ -6,8 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "algebra.hpp"
-#include "diagonal_panels.hpp"
+#include "diagonal.hpp"
 #include "rows.hpp"
 
 namespace gpuem::cuda {
@@ -52,6 +51,7 @@ class DirectForm {
   DirectForm(const DeviceRows& rows, const Job& job, const Queue& queue);
 
   /// Whether a block holds a whole model, so that one kernel does everything.
+  static bool fuses(const DeviceRows& rows, const Job& job, const Device& device);
   [[nodiscard]] bool fused() const { return fused_ && batches_.count() > 0; }
 
   /// Leaves the statistics in `result`, with the help of `totals`. The mixtures may be on the host
@@ -92,65 +92,59 @@ struct Doubts {
   double* data;
 };
 
-/// A pass of ProductForm without cuBLAS, where the kernels of diagonal_panels.hpp serve.
-class PanelProducts {
+/// One way to take the product form's two products, and the softmax between them.
+class Products {
  public:
-  /// Has no blocks if they do not.
-  static kernels::Panels plan(const Job& job, const kernels::Features& features,
-                              const Device& device);
+  struct Attempt {
+    kernels::DiagonalMixtures mixtures;
+    kernels::Partition partition;
+    void* coefficients;
+    int group;     // of rows that one product of halves sums
+    double* sums;  // of the features, which start as zeros; or null
+    Statistics totals;
+    Doubts doubts;
+  };
 
-  /// Of its largest array.
-  static int64_t slot_bytes(const kernels::Panels& panels);
+  virtual ~Products() = default;
 
-  PanelProducts(const Job& job, const kernels::Features& features, const kernels::Panels& panels,
-                int64_t slots, const Queue& queue);
+  /// Fills the job's outputs, the sums, and in the totals the log-likelihoods and the moments of
+  /// screened components. Returns the pitch of the sums.
+  virtual int run(const Attempt& attempt, const Queue& queue) = 0;
 
-  /// Begins a pass. Returns the features with the pitch that its sums will have.
-  kernels::Features begin(const kernels::DiagonalMixtures& mixtures,
-                          const kernels::Partition& partition, const Doubts& doubts,
-                          const Queue& queue);
+  int longest_group;
+  DiagonalBatches batches;
 
-  /// Adds a batch to the log-likelihood, and to the `sums` unless they are null. Fills the job's
-  /// outputs.
-  void add(const kernels::DiagonalPass& pass, const void* coefficients,
-           const kernels::Softmax& softmax, int group, double* loglik, double* sums,
-           const Queue& queue) const;
-
-  /// Fills the moments of the screened components. `weight` is that of all rows.
-  void end(const kernels::Mixtures& mixtures, double scale, double weight, const Statistics& totals,
-           const Queue& queue) const;
-
- private:
-  [[nodiscard]] bool screens() const { return screen_.bounds.components > 0; }
-  [[nodiscard]] kernels::Features summed(int components) const;
-  [[nodiscard]] int divisions(int components, const Device& device) const;
-  [[nodiscard]] int marked_divisions() const;
-  void score(const kernels::DiagonalPass& pass, const void* coefficients,
-             const kernels::Softmax& softmax, const Queue& queue) const;
-
-  const Job& job_;
-  kernels::Features features_;
-  kernels::Partition partition_{};
-  kernels::Panels panels_;
-  kernels::Screen screen_{};
-  int64_t slots_;            // of the largest batch
-  int marked_sets_;          // of moments, that `marked_` holds
-  float* shares_ = nullptr;  // of the panels, and then of the screen
-  double* partials_ = nullptr;
-  double* marked_ = nullptr;
-  DeviceMemory memory_;
+ protected:
+  /// `slot_bytes` are those of its largest array.
+  Products(const DeviceRows& rows, const Job& job, int longest_group, int64_t slot_bytes,
+           const Device& device);
 };
+
+/// On f64 tensor cores, for rows in either precision.
+std::unique_ptr<Products> make_double_products(const DeviceRows& rows, const Job& job,
+                                               const kernels::Features& features,
+                                               const Queue& queue);
+
+/// In fp16 halves, by cuBLAS.
+std::unique_ptr<Products> make_library_products(const DeviceRows& rows, const Job& job,
+                                                const kernels::Features& features,
+                                                const Queue& queue);
+
+/// In fp16 halves, by the kernels of diagonal_panels.hpp, where those serve.
+bool panels_serve(const Job& job, const kernels::Features& features, const Device& device);
+std::unique_ptr<Products> make_panel_products(const DeviceRows& rows, const Job& job,
+                                              const kernels::Features& features,
+                                              const Queue& queue);
 
 /// Multiplies the features of standardised rows by coefficients for the scores, and by the
 /// responsibilities for the moments. Both products cancel when components are narrow, or far from
 /// the columns' means.
 class ProductForm {
  public:
-  /// Whether the job is large enough to gain, and its rows can be standardised.
-  static bool suits(const DeviceRows& rows, const Job& job, const Device& device);
+  enum class Method : std::uint8_t { kNone, kDoubles, kLibrary, kPanels };
 
-  /// Whether it would also take the job in panels, and so screen the components that cancel.
-  static bool screens(const DeviceRows& rows, const Job& job, const Device& device);
+  /// None unless the job is large enough to gain, and its rows can be standardised.
+  static Method method(const DeviceRows& rows, const Job& job, const Device& device);
 
   ProductForm(const DeviceRows& rows, const Job& job, const Queue& queue);
 
@@ -171,34 +165,32 @@ class ProductForm {
            const Doubts& doubts, const Queue& queue);
 
  private:
-  [[nodiscard]] bool multiplies(int c) const;
+  /// A component's magnitude in a column is (1 + m^2) / v, for its standardised mean m and variance
+  /// v. It is 1 where nothing cancels, and rounding errors grow in proportion.
+  struct Limits {
+    double column;  // of one magnitude
+    double excess;  // of the sum of magnitude - 1 over the columns
+  };
+
+  [[nodiscard]] bool multiplies(int c) const { return magnitudes_[c] < limits_.column; }
+  [[nodiscard]] double trusted_magnitude(int group) const;
   kernels::Partition partition(const Queue& queue);
-  [[nodiscard]] int64_t batch_slots(const Device& device) const;
-  [[nodiscard]] int64_t product_lines() const;
-  void multiply(const kernels::DiagonalPass& pass, int group, const Statistics& totals,
-                cudaStream_t stream) const;
-  void add_products(const kernels::Batch& batch, int begin, int end, int group,
-                    cudaStream_t stream) const;
 
   const Job& job_;
+  Method method_;
+  Limits limits_;
   std::vector<kernels::Standard> standards_;
   kernels::Features features_;
-  kernels::Panels panels_;
-  int longest_group_;  // of rows that one product sums
   double least_mass_ = 0;
   double weight_;  // of all rows
   std::vector<double> magnitudes_;
   bool refused_ = false;
   std::vector<int> order_;
   int* order_on_device_ = nullptr;
-  DiagonalBatches batches_;
-  std::optional<PanelProducts> in_panels_;
-  std::unique_ptr<Algebra> algebra_;  // otherwise
   void* coefficients_ = nullptr;
-  void* lines_ = nullptr;
-  kernels::Reals products_;
   double* sums_ = nullptr;
   DeviceMemory memory_;
+  std::unique_ptr<Products> products_;
 };
 
 }  // namespace gpuem::cuda

@@ -25,13 +25,16 @@ Device open_device(int number) {
   std::size_t available = 0;
   std::size_t total = 0;
   check(cudaMemGetInfo(&available, &total), "opening the GPU");
-  Device device{.number = number,
-                .multiprocessors = attribute(cudaDevAttrMultiProcessorCount, number),
-                .shared_bytes =
-                    attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, number) - kStaticSharedBytes,
-                .workspace_bytes = std::min(total / 64, std::size_t{1} << 29U),
-                .chunk_rows = 1 << 26,
-                .warp_groups = attribute(cudaDevAttrComputeCapabilityMajor, number) == 9};
+  Device device{
+      .number = number,
+      .multiprocessors = attribute(cudaDevAttrMultiProcessorCount, number),
+      .shared_bytes =
+          attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, number) - kStaticSharedBytes,
+      .workspace_bytes = std::min(total / 64, std::size_t{1} << 29U),
+      .chunk_rows = 1 << 26,
+      .warp_groups = attribute(cudaDevAttrComputeCapabilityMajor, number) == 9,
+      .double_tensors = attribute(cudaDevAttrComputeCapabilityMajor, number) >= 8 &&
+                        attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio, number) <= 4};
   // A pool of our own, so that the host program's settings stay as they are. It keeps a little
   // memory between calls, because mapping memory takes longer than a small fit.
   const cudaMemPoolProps properties{.allocType = cudaMemAllocationTypePinned,

@@ -36,7 +36,8 @@ struct Device {
   int shared_bytes;             // the most dynamic shared memory for a block
   std::size_t workspace_bytes;  // for each of a pass's larger working arrays
   int chunk_rows;
-  bool warp_groups;  // whether it runs the kernels of halves.hpp
+  bool warp_groups;     // whether it runs the kernels of halves.hpp
+  bool double_tensors;  // whether it has tensor cores that are quick in f64
   cudaMemPool_t pool;
   std::uint64_t idle_bytes;  // that the pool keeps between calls
   cudaStream_t disposal;     // frees memory that has outlived its call

@@ -220,12 +220,12 @@ void soften(Mixture& mixture, double share) {
 
 /// With many gaps, a sample's best covariances are nearly singular, which EM is slow to undo.
 void thicken(Mixture& mixture, const Summary& sample) {
-  constexpr double kMost = 0.1;
+  constexpr double kMost = 0.3;
   const double observed = observed_share(sample);
   for (int k = 0; k < mixture.covariance_count(); ++k) {
     const double share = mixture.covariance_count() == 1 ? 1 : mixture.weights[k];
     const double pairs = share * static_cast<double>(sample.usable_rows) * observed * observed;
-    variances_of(mixture, k) *= 1 + std::min(kMost, (1 - observed) * mixture.columns / pairs);
+    variances_of(mixture, k) *= 1 + std::min(kMost, 4 * (1 - observed) * mixture.columns / pairs);
   }
 }
 

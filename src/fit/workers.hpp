@@ -6,6 +6,7 @@
 #include <array>
 #include <numeric>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "fit/covariances.hpp"
@@ -52,7 +53,7 @@ struct Workers {
   /// The sum of `body(part)` over the parts of a vector, each an Eigen sequence of its indices.
   /// They depend on its size alone, and so does the result.
   template <class Body>
-  double sum(int64_t size, const Body& body) const {
+  [[nodiscard]] double sum(int64_t size, const Body& body) const {
     constexpr int64_t kLeastPart = 8192;
     std::array<double, 32> sums{};
     const int64_t parts = std::clamp<int64_t>(size / kLeastPart, 1, sums.size());
@@ -70,7 +71,7 @@ struct Workers {
   }
 
   void assign(auto&& to, const auto& from) const {
-    sum(to.size(), [&](auto part) {
+    std::ignore = sum(to.size(), [&](auto part) {
       to(part) = from(part);
       return 0.0;
     });

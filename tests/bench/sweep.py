@@ -68,6 +68,9 @@ POINTS = {
     "tied-gaps": near("ragged", 500_000, covariance="tied"),
     "diag-f64": near("diagonal", 500_000, columns=64, components=256, dtype=float64),
     "diag-gaps": near("diagonal", 2_000_000, columns=32, components=8, missing=0.1, patterns=None),
+    "diag-k20": near("diagonal", 1_000_000, columns=100, components=20, dtype=float64),
+    "diag-k64": near("diagonal", 1_000_000, columns=64, components=64),
+    "diag-apart": near("diagonal", 1_000_000, separation=45),
     "spherical": near("diagonal", 500_000, components=256, covariance="spherical"),
     "spherical-gaps": near(
         "diagonal", 500_000, components=64, missing=0.3, patterns=None, covariance="spherical"

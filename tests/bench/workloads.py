@@ -13,6 +13,7 @@ class Workload(NamedTuple):
     patterns: int | None  # None: every entry goes missing on its own
     dtype: torch.dtype
     covariance: str = "full"  # or "tied", "diag", "spherical"
+    separation: float = 2  # of the means from their centre, in standard deviations
 
     @property
     def diagonal(self) -> bool:
@@ -72,7 +73,7 @@ def generate(workload: Workload, device: str, seed: int = 0) -> tuple[torch.Tens
     torch.manual_seed(seed)
     n, d, k = workload.rows, workload.columns, workload.components
     like = {"device": device, "dtype": workload.dtype}
-    means = 2 * torch.randn(k, d, **like) / d**0.5
+    means = workload.separation * torch.randn(k, d, **like) / d**0.5
     labels = torch.randint(k, (n,), device=device)
     data = torch.randn(n, d, **like)
     if workload.diagonal:

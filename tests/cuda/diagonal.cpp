@@ -30,8 +30,8 @@ Recipe recipe_for(Form form, double missing) {
   if (form == Form::kFused)
     return {.rows = 3000, .columns = 6, .components = 3, .missing = missing};
   return {.rows = 2000,
-          .columns = form == Form::kStaged ? 150 : 67,
-          .components = form == Form::kStaged ? 30 : 70,
+          .columns = form == Form::kStaged ? 400 : 67,
+          .components = form == Form::kStaged ? 11 : 70,
           .missing = missing};
 }
 
@@ -88,6 +88,7 @@ TEST_CASE("Diagonal passes in several chunks and batches, with known labels", "[
   skip_without_gpu();
   const SmallDevice device;
   device->multiprocessors = 1;
+  device->double_tensors = true;
   const Form form = GENERATE(Form::kFused, Form::kStaged, Form::kProducts);
   Recipe recipe = recipe_for(form, GENERATE(0.0, 0.55));
   const bool divided = GENERATE(false, true);
@@ -115,6 +116,7 @@ TEST_CASE("Diagonal products with more components than a warp keeps", "[gpu][dia
   skip_without_gpu();
   const SmallDevice device;
   device->multiprocessors = 1;
+  device->double_tensors = true;
   DiagonalProblem problem =
       draw({.rows = 3000, .columns = 16, .components = 1100, .missing = 0.1, .separation = 1});
   problem.known.assign(problem.table.rows, -1);
@@ -122,10 +124,33 @@ TEST_CASE("Diagonal products with more components than a warp keeps", "[gpu][dia
   check_every_job(problem, Form::kProducts);
 }
 
+TEST_CASE("Diagonal products in f64 take rows in either precision", "[gpu][diagonal]") {
+  skip_without_gpu();
+  const SmallDevice device;
+  device->multiprocessors = 1;
+  device->double_tensors = true;
+  const auto [columns, components, missing, separation] =
+      GENERATE(table<int64_t, int64_t, double, double>(
+          {{24, 12, 0, 3}, {37, 41, 0.3, 60}, {64, 20, 0, 30}, {139, 13, 0.55, 3}}));
+  const Recipe recipe{.rows = 2100,
+                      .columns = columns,
+                      .components = components,
+                      .missing = missing,
+                      .patterns = 2,
+                      .weighted = columns == 64,
+                      .separation = separation};
+  CAPTURE(recipe);
+  if (columns == 37) device->workspace_bytes = 1 << 17;
+  const DiagonalProblem problem = draw(recipe);
+  CHECK(Trial(problem, GPUEM_F32).method() == Method::kDoubles);
+  check_every_job(problem, Form::kProducts);
+}
+
 TEST_CASE("Each diagonal model of a pass has its own replicate", "[gpu][diagonal]") {
   skip_without_gpu();
   const SmallDevice device;
   device->multiprocessors = 1;
+  device->double_tensors = true;
   Recipe recipe = recipe_for(GENERATE(Form::kFused, Form::kStaged, Form::kProducts), 0.2);
   const int32_t precision = GENERATE(as<int32_t>(), GPUEM_F64, GPUEM_F32);
   const bool spoiled = GENERATE(false, true);
@@ -159,6 +184,7 @@ TEST_CASE("Diagonal passes stay accurate where products would cancel", "[gpu][di
   skip_without_gpu();
   const SmallDevice device;
   device->multiprocessors = 1;
+  device->double_tensors = true;
   const Form form = GENERATE(Form::kFused, Form::kProducts);
   const int32_t precision = GENERATE(as<int32_t>(), GPUEM_F64, GPUEM_F32);
   const Recipe recipe = recipe_for(form, GENERATE(0.0, 0.1));

@@ -1,8 +1,6 @@
 // Problems with diagonal covariances, and the checks of each job against their reference.
 #pragma once
 
-#include <utility>
-
 #include "cuda/diagonal_forms.hpp"
 #include "diagonal_reference.hpp"
 #include "inside.hpp"
@@ -13,6 +11,8 @@
 namespace test::diagonal {
 
 enum class Form : std::uint8_t { kFused, kStaged, kProducts };
+
+using Method = gpuem::cuda::ProductForm::Method;
 
 /// Draws rows that are exact in f32. With `patterns`, two thirds of them share so many masks. The
 /// mixture is near the one that they came from.
@@ -95,13 +95,18 @@ struct Trial {
         data(problem.table, GPUEM_CUDA, precision, problem.weights),
         job{.shape = problem.mixture.shape(), .known = {staging.input(array_of(problem.known))}} {}
 
+  [[nodiscard]] Method method() const {
+    return gpuem::cuda::ProductForm::method(rows_of(data), job, gpuem::cuda::device(0));
+  }
+
   [[nodiscard]] Form form() const {
     const gpuem::cuda::Queue queue(0, context);
-    if (gpuem::cuda::DirectForm(rows_of(data), job, queue).fused()) return Form::kFused;
-    if (!gpuem::cuda::ProductForm::suits(rows_of(data), job, queue.device())) return Form::kStaged;
+    const bool fused = gpuem::cuda::DirectForm(rows_of(data), job, queue).fused();
+    const Form direct = fused ? Form::kFused : Form::kStaged;
+    if (method() == Method::kNone) return direct;
     const gpuem::cuda::ProductForm products(rows_of(data), job, queue);
     for (int k = 0; k < job.shape.components; ++k) {
-      if (std::isinf(products.magnitude(problem.mixture, k))) return Form::kStaged;
+      if (std::isinf(products.magnitude(problem.mixture, k))) return direct;
     }
     return Form::kProducts;
   }
@@ -149,7 +154,7 @@ struct Trial {
 
   void check_labels(const DiagonalReference& expected) {
     Vector labels(problem.table.rows, NAN);
-    Vector row_loglik = labels;
+    Vector row_loglik(problem.table.rows, NAN);
     gpuem::Staging results(0, context);
     const gpuem::Job scoring{.shape = job.shape,
                              .moments = false,
@@ -170,16 +175,16 @@ struct Trial {
   }
 
   /// Whether a pass ends in the direct form, for a mixture that cuBLAS's products would not take.
-  bool ends_direct(const SmallDevice& device) {
+  bool ends_direct() {
     const auto pass = [&] {
       const auto engine = rows_of(data).engine(job, context);
       const gpuem::Statistics statistics = engine->run(problem.mixture);
       return Vector(statistics.data, statistics.data + statistics.size());
     };
     const Vector usual = pass();
-    const bool warp_groups = std::exchange(device->warp_groups, false);
+    const SmallDevice plain;
+    plain->warp_groups = false;
     const Vector direct = pass();
-    device->warp_groups = warp_groups;
     return usual == direct;
   }
 

@@ -51,7 +51,7 @@ TEST_CASE("Diagonal components that lie far apart are screened", "[gpu][diagonal
   transform(problem, 0, 1e4, 1, GPUEM_F32);
   transform(problem, 1, 0, 1e-6, GPUEM_F32);
   Trial trial(problem, GPUEM_F32);
-  CHECK(trial.ends_direct(device) == !device->warp_groups);
+  CHECK(trial.ends_direct() == !device->warp_groups);
   trial.check_panels(DiagonalReference(problem));
 }
 
@@ -74,7 +74,7 @@ TEST_CASE("Narrow diagonal components are screened beside the products of others
   device->multiprocessors = 2;
   device->workspace_bytes = 1 << 21;
   const Recipe recipe{.rows = 2800,
-                      .columns = 24,
+                      .columns = 40,
                       .components = 140,
                       .missing = GENERATE(0.0, 0.1),
                       .separation = 1};
@@ -109,7 +109,7 @@ TEST_CASE("Narrow diagonal components are screened beside the products of others
     direct = true;
   }
   Trial trial(problem, GPUEM_F32);
-  CHECK(trial.ends_direct(device) == direct);
+  CHECK(trial.ends_direct() == direct);
   if (direct) return trial.check_labels(DiagonalReference(problem));
   trial.check_panels(DiagonalReference(problem));
 }

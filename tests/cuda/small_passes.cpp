@@ -89,15 +89,16 @@ TEST_CASE("Small passes over blocks of each shape", "[gpu][racecheck]") {
 TEST_CASE("Small diagonal passes, fused and staged", "[gpu][racecheck]") {
   skip_without_gpu();
   check_diagonal_passes(2000, 5, 2);
-  check_diagonal_passes(700, 65, 67);
+  check_diagonal_passes(700, 400, 11);
 }
 
 TEST_CASE("Small diagonal passes as products", "[gpu][racecheck]") {
   skip_without_gpu();
-  check_diagonal_passes(4000, 8, 130);
+  check_diagonal_passes(3000, 33, 130);
+  check_diagonal_passes(1500, 25, 14);
 }
 
 TEST_CASE("Small diagonal passes with screening", "[gpu][racecheck]") {
   skip_without_gpu();
-  check_diagonal_passes(4000, 8, 130, 60);
+  check_diagonal_passes(3000, 33, 130, 60);
 }
