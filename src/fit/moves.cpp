@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "fit/diagnosis.hpp"
+#include "fit/survey.hpp"
 #include "random.hpp"
 
 namespace gpuem {
@@ -31,41 +32,6 @@ class Draws {
   int stream_;
   std::uint32_t count_ = 0;
 };
-
-std::vector<int> ranked_by(const std::vector<double>& keys) {
-  std::vector<int> order(keys.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int k) { return keys[k]; });
-  return order;
-}
-
-double log_determinant(MatrixXd matrix) {
-  return factorise(matrix) ? 2 * diagonal_of(matrix).array().log().sum() : -HUGE_VAL;
-}
-
-/// The covariance of the rows of two components together.
-MatrixXd joint_covariance(const Mixture& mixture, int a, int b) {
-  const double share = mixture.weights[b] / (mixture.weights[a] + mixture.weights[b] + 1e-300);
-  MatrixXd joint = (1 - share) * covariance_of(mixture, a) + share * covariance_of(mixture, b);
-  add_outer_product(joint, mixture.structure, mean_of(mixture, b) - mean_of(mixture, a),
-                    share * (1 - share));
-  return joint;
-}
-
-/// `among` has some component other than k.
-int nearest_neighbour(const Mixture& mixture, int k, std::span<const int> among) {
-  int nearest = among[among[0] == k ? 1 : 0];
-  double least = HUGE_VAL;
-  for (const int other : among) {
-    const auto variances = variances_of(mixture, k) + variances_of(mixture, other);
-    const auto gap = mean_of(mixture, k) - mean_of(mixture, other);
-    const double distance = (gap.array().square() / variances.array()).sum();
-    if (other == k || !(distance < least)) continue;
-    least = distance;
-    nearest = other;
-  }
-  return nearest;
-}
 
 // A tied covariance is left to the next M-step, here and in `split`.
 void merge(Mixture& mixture, int freed, int into) {
@@ -136,79 +102,6 @@ void split(Mixture& mixture, int k, int freed, const VectorXd& axis, Draws& draw
   covariance_of(mixture, freed) = narrowing * covariance_of(mixture, k);
 }
 
-/// A tied mixture, in coordinates that make its covariance the identity.
-Mixture whitened(const Mixture& mixture) {
-  Mixture result(mixture.components, mixture.columns, Structure::kSpherical);
-  result.weights = mixture.weights;
-  result.means = mixture.means;
-  std::ranges::fill(result.covariances, 1.0);
-  MatrixXd factor = covariance_of(mixture, 0);
-  if (factorise(factor))
-    whiten(factor, MatrixXd::Map(result.mean(0), result.columns, result.components));
-  return result;
-}
-
-/// What merges have left of an earlier search for neighbours.
-struct Earlier {
-  std::vector<int> neighbours;  // -1 where the component or its neighbour has changed; or empty
-  std::vector<int> changed;
-};
-
-/// Which components to merge and which to split. Those with a fault are the first to be merged.
-struct Survey {
-  Survey(const Mixture& mixture, const Summary& summary, const Setting& setting,
-         const Earlier& earlier = {});
-  void find_neighbours(const Mixture& mixture, const Earlier& earlier, Workers workers);
-  void rank(const Mixture& mixture, const Diagnosis& diagnosis, Workers workers);
-
-  std::vector<int> neighbours;  // of each component
-  std::vector<int> spare;       // ranked by Runnalls's bound on the loss from merging them
-  std::vector<int> loose;       // ranked by weight times volume
-};
-
-Survey::Survey(const Mixture& mixture, const Summary& summary, const Setting& setting,
-               const Earlier& earlier)
-    : neighbours(mixture.components) {
-  const Diagnosis diagnosis = diagnose_closely(mixture, summary, setting.floors, setting.workers);
-  const auto survey = [&](const Mixture& seen) {
-    find_neighbours(seen, earlier, setting.workers);
-    rank(seen, diagnosis, setting.workers);
-  };
-  mixture.structure == Structure::kTied ? survey(whitened(mixture)) : survey(mixture);
-}
-
-void Survey::find_neighbours(const Mixture& mixture, const Earlier& earlier, Workers workers) {
-  std::vector<int> all(mixture.components);
-  std::iota(all.begin(), all.end(), 0);
-  const double operations = 8.0 * mixture.components * mixture.components * mixture.columns;
-  workers.team.run(mixture.components, operations, [&](int64_t task, int) {
-    const auto k = static_cast<int>(task);
-    const bool known = !earlier.neighbours.empty() && earlier.neighbours[k] >= 0;
-    std::vector<int> among = known ? earlier.changed : all;
-    if (known) among.push_back(earlier.neighbours[k]);
-    neighbours[k] = nearest_neighbour(mixture, k, among);
-  });
-}
-
-void Survey::rank(const Mixture& mixture, const Diagnosis& diagnosis, Workers workers) {
-  std::vector<double> volumes(mixture.components);
-  std::vector<double> losses(mixture.components);
-  std::vector<double> tightness(mixture.components);
-  workers.for_components(
-      mixture, [&](int k, Scratch&) { volumes[k] = log_determinant(covariance_of(mixture, k)); });
-  workers.for_components(mixture, [&](int k, Scratch&) {
-    const int other = neighbours[k];
-    const double joint = log_determinant(joint_covariance(mixture, k, other));
-    const double loss = mixture.weights[k] * (joint - volumes[k]) +
-                        mixture.weights[other] * (joint - volumes[other]);
-    const bool sound = diagnosis.components[k] == Health::kSound;
-    losses[k] = !sound || std::isnan(loss) ? -HUGE_VAL : loss;
-    tightness[k] = sound ? -volumes[k] / 2 - std::log(mixture.weights[k]) : HUGE_VAL;
-  });
-  spare = ranked_by(losses);
-  loose = ranked_by(tightness);
-}
-
 /// Draws the covariances towards their average. In many columns a component fits its own rows so
 /// well that none ever leaves, and this lets them.
 void soften(Mixture& mixture, double share) {
@@ -218,13 +111,15 @@ void soften(Mixture& mixture, double share) {
   }
 }
 
-/// With many gaps, a sample's best covariances are nearly singular, which EM is slow to undo.
+/// With gaps and few rows for each parameter, a sample's best covariances are nearly singular,
+/// which EM is slow to undo.
 void thicken(Mixture& mixture, const Summary& sample) {
   constexpr double kMost = 0.3;
   const double observed = observed_share(sample);
   for (int k = 0; k < mixture.covariance_count(); ++k) {
     const double share = mixture.covariance_count() == 1 ? 1 : mixture.weights[k];
     const double pairs = share * static_cast<double>(sample.usable_rows) * observed * observed;
+    if (pairs > 2.0 * mixture.columns * mixture.columns) continue;
     variances_of(mixture, k) *= 1 + std::min(kMost, 4 * (1 - observed) * mixture.columns / pairs);
   }
 }
