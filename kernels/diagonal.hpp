@@ -177,6 +177,9 @@ void find_coefficients(const DiagonalMixtures& mixtures, const Features& feature
                        const Partition& partition, void* coefficients, const Softmax& softmax,
                        cudaStream_t stream);
 
+/// Lets the two kernels in f64 use this much shared memory on this device. They need up to 108 KiB.
+cudaError_t configure_doubles(bool single, bool gaps, int shared_limit);
+
 /// In f64: fills the batch's scores, which are slots x pitch, and its baselines.
 void score_in_doubles(const DiagonalPass& pass, const Features& features,
                       const double* coefficients, cudaStream_t stream);

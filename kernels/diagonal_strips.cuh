@@ -317,7 +317,7 @@ struct Sharers {
 template <class T, bool kFlag>
 struct Instance {};
 
-/// The kernel that `choose` gives for the rows' precision and a flag.
+/// What `choose` gives, such as a kernel, for the rows' precision and a flag.
 template <class Choose>
 auto instance(bool single, bool flag, Choose choose) {
   if (single) return flag ? choose(Instance<float, true>()) : choose(Instance<float, false>());

@@ -17,6 +17,9 @@ class DoubleProducts final : public Products {
         features_(features),
         size_(int64_t{features.count + 1} * features.pitch) {
     const Device& device = queue.device();
+    check(configure_doubles(rows.precision() == Type::kF32, rows.summary().gaps > 0,
+                            device.shared_bytes),
+          "configuring a kernel");
     const auto fitting = static_cast<int64_t>(device.workspace_bytes / (sizeof(double) * size_));
     room_ = static_cast<int>(
         std::min<int64_t>(double_partials(job.shape.columns, features, device.multiprocessors),

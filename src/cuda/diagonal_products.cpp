@@ -53,13 +53,15 @@ ProductForm::Method quickest(const DeviceRows& rows, const Job& job, const Devic
   const Shape& shape = job.shape;
   const double work = static_cast<double>(rows.summary().rows) * shape.all_components() *
                       shape.columns / device.multiprocessors;
-  // The products pass the scores through memory, which a fused kernel makes up for with few
-  // columns.
   const bool fuses = DirectForm::fuses(rows, job, device);
-  if (shape.columns < (fuses ? 24 : 8)) return kNone;
-  const bool doubles = device.double_tensors && shape.all_components() >= 12 && work >= 5e5;
+  const int all = shape.all_components();
+  // Products pass the scores through memory, so only a large model gains on a fused kernel.
+  const bool large =
+      shape.columns >= 24 && all >= 16 && size_of(rows.precision()) * all * shape.columns >= 4096;
+  if (fuses ? !large : std::min(shape.columns, all) < 8) return kNone;
+  const bool doubles = device.double_tensors && work >= 5e5;
   // Halves need more work, to repay loading cuBLAS.
-  const int components = doubles ? shape.components : shape.all_components();
+  const int components = doubles ? shape.components : all;
   if (rows.precision() == Type::kF32 && !fuses && components >= 64 && work >= 4e6)
     return panels_serve(job, features_of(rows, shape, true), device) ? kPanels : kLibrary;
   return doubles ? kDoubles : kNone;

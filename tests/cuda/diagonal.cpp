@@ -17,7 +17,7 @@ void check_every_job(const DiagonalProblem& problem, Form form) {
   for (const int32_t precision : {GPUEM_F64, GPUEM_F32}) {
     CAPTURE(precision);
     Trial trial(problem, precision);
-    CHECK(trial.form() == form);
+    trial.check_form(form);
     trial.check_iteration(expected);
     trial.check_assignment(expected);
     trial.check_outputs(expected, false);
@@ -30,8 +30,8 @@ Recipe recipe_for(Form form, double missing) {
   if (form == Form::kFused)
     return {.rows = 3000, .columns = 6, .components = 3, .missing = missing};
   return {.rows = 2000,
-          .columns = form == Form::kStaged ? 400 : 67,
-          .components = form == Form::kStaged ? 11 : 70,
+          .columns = form == Form::kStaged ? 600 : 67,
+          .components = form == Form::kStaged ? 7 : 70,
           .missing = missing};
 }
 
@@ -88,7 +88,6 @@ TEST_CASE("Diagonal passes in several chunks and batches, with known labels", "[
   skip_without_gpu();
   const SmallDevice device;
   device->multiprocessors = 1;
-  device->double_tensors = true;
   const Form form = GENERATE(Form::kFused, Form::kStaged, Form::kProducts);
   Recipe recipe = recipe_for(form, GENERATE(0.0, 0.55));
   const bool divided = GENERATE(false, true);
@@ -99,7 +98,7 @@ TEST_CASE("Diagonal passes in several chunks and batches, with known labels", "[
   if (divided) {
     device->chunk_rows = 900;
     device->workspace_bytes = 1 << 16;
-    device->shared_bytes = 63 << 10;
+    if (form != Form::kProducts) device->shared_bytes = 63 << 10;
   }
   for (int64_t i = 0; i < recipe.rows; ++i) {
     problem.known.push_back(static_cast<double>(i % 7 == 0 ? i / 7 % recipe.components : -1));
@@ -116,7 +115,6 @@ TEST_CASE("Diagonal products with more components than a warp keeps", "[gpu][dia
   skip_without_gpu();
   const SmallDevice device;
   device->multiprocessors = 1;
-  device->double_tensors = true;
   DiagonalProblem problem =
       draw({.rows = 3000, .columns = 16, .components = 1100, .missing = 0.1, .separation = 1});
   problem.known.assign(problem.table.rows, -1);
@@ -128,10 +126,10 @@ TEST_CASE("Diagonal products in f64 take rows in either precision", "[gpu][diago
   skip_without_gpu();
   const SmallDevice device;
   device->multiprocessors = 1;
-  device->double_tensors = true;
+  if (!device->double_tensors) SKIP("the GPU is slow in f64");
   const auto [columns, components, missing, separation] =
       GENERATE(table<int64_t, int64_t, double, double>(
-          {{24, 12, 0, 3}, {37, 41, 0.3, 60}, {64, 20, 0, 30}, {139, 13, 0.55, 3}}));
+          {{32, 33, 0, 3}, {37, 41, 0.3, 60}, {64, 21, 0, 30}, {139, 17, 0.55, 3}}));
   const Recipe recipe{.rows = 2100,
                       .columns = columns,
                       .components = components,
@@ -150,7 +148,6 @@ TEST_CASE("Each diagonal model of a pass has its own replicate", "[gpu][diagonal
   skip_without_gpu();
   const SmallDevice device;
   device->multiprocessors = 1;
-  device->double_tensors = true;
   Recipe recipe = recipe_for(GENERATE(Form::kFused, Form::kStaged, Form::kProducts), 0.2);
   const int32_t precision = GENERATE(as<int32_t>(), GPUEM_F64, GPUEM_F32);
   const bool spoiled = GENERATE(false, true);
@@ -184,7 +181,6 @@ TEST_CASE("Diagonal passes stay accurate where products would cancel", "[gpu][di
   skip_without_gpu();
   const SmallDevice device;
   device->multiprocessors = 1;
-  device->double_tensors = true;
   const Form form = GENERATE(Form::kFused, Form::kProducts);
   const int32_t precision = GENERATE(as<int32_t>(), GPUEM_F64, GPUEM_F32);
   const Recipe recipe = recipe_for(form, GENERATE(0.0, 0.1));
@@ -232,7 +228,7 @@ TEST_CASE("Diagonal passes stay accurate where products would cancel", "[gpu][di
     problem.weights[0] = 1000;
   }
   Trial trial(problem, precision);
-  CHECK(trial.form() == expected);
+  trial.check_form(expected);
   trial.check_iteration(DiagonalReference(problem));
 }
 

@@ -111,6 +111,13 @@ struct Trial {
     return Form::kProducts;
   }
 
+  /// A GPU that is slow in f64 has no products for it.
+  void check_form(Form expected) const {
+    const bool lacks =
+        rows_of(data).precision() == gpuem::Type::kF64 && !gpuem::cuda::device(0).double_tensors;
+    CHECK(form() == (expected == Form::kProducts && lacks ? Form::kStaged : expected));
+  }
+
   void check_moments(const gpuem::Statistics& statistics, int model,
                      const DiagonalReference& expected) {
     gpuem::Mixture next = problem.mixture;

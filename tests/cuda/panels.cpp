@@ -23,7 +23,7 @@ TEST_CASE("Diagonal products in any number of panels and parts", "[gpu][diagonal
   DiagonalProblem problem = draw(recipe);
   for (int64_t j = 0; missing > 0 && j < columns; ++j) problem.table(5, j) = NAN;
   Trial trial(problem, GPUEM_F32);
-  CHECK(trial.form() == Form::kProducts);
+  trial.check_form(Form::kProducts);
   trial.check_panels(DiagonalReference(problem));
 }
 

@@ -89,13 +89,13 @@ TEST_CASE("Small passes over blocks of each shape", "[gpu][racecheck]") {
 TEST_CASE("Small diagonal passes, fused and staged", "[gpu][racecheck]") {
   skip_without_gpu();
   check_diagonal_passes(2000, 5, 2);
-  check_diagonal_passes(700, 400, 11);
+  check_diagonal_passes(700, 600, 7);
 }
 
 TEST_CASE("Small diagonal passes as products", "[gpu][racecheck]") {
   skip_without_gpu();
   check_diagonal_passes(3000, 33, 130);
-  check_diagonal_passes(1500, 25, 14);
+  check_diagonal_passes(1500, 33, 35);
 }
 
 TEST_CASE("Small diagonal passes with screening", "[gpu][racecheck]") {
