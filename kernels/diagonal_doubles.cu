@@ -85,7 +85,7 @@ class Scores {
     const Strip strip{.rows = Stage::kRows, .stride = Stage::kStride};
     const int first_row = group_.turn * Stage::kRows;
     const int slot = job_.pass.batch.first_slot + first_row;
-    Stage* const stages = shared_reals<Stage>();
+    auto* const stages = shared_reals<Stage>();
     Stager<T, kGaps> stager(job_.pass, strip, slot);
     const auto fetch = [&](int first, Stage& stage) {
       if (first >= columns_) return;
